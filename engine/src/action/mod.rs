@@ -1,0 +1,142 @@
+//! The [`Action`] trait: what a step can do.
+
+mod params;
+mod registry;
+mod task;
+
+use std::future::Future;
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+pub use params::{Span, Text};
+pub use registry::{Actions, Registered};
+pub use task::TaskParams;
+
+pub(crate) use params::parse_span;
+pub(crate) use task::{OnDeadline, TaskKind};
+
+/// One attempt at a step, as its action sees it.
+pub struct Attempt;
+
+/// Something that a step can do. Its parameter type gives the recipe checks and the JSON Schema.
+///
+/// In that schema, a parameter marked `x-literal` is never rendered as a template.
+pub trait Action: Send + Sync + 'static {
+    type Params: DeserializeOwned + JsonSchema + Send;
+
+    fn about(&self) -> About;
+
+    /// Problems that the schema cannot express. The parameters still hold their templates.
+    fn check(&self, _params: &Map<String, Value>) -> Vec<ParamProblem> {
+        Vec::new()
+    }
+
+    /// Whether it is safe to run again when nobody knows if an attempt took effect. This sets the default
+    /// of `on_crash`.
+    fn is_repeatable(&self, _params: &Map<String, Value>) -> bool {
+        true
+    }
+
+    /// Whether running it changes anything outside the run. The parameters still hold their templates.
+    fn has_outside_effect(&self, _params: &Map<String, Value>) -> bool {
+        self.about().lane != Lane::Instant
+    }
+
+    fn run(
+        &self,
+        params: Self::Params,
+        attempt: &mut Attempt,
+    ) -> impl Future<Output = Result<Outcome, Failure>> + Send;
+}
+
+/// An action's entry in `engine actions`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct About {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// What the step's `output` is.
+    pub output: &'static str,
+    pub lane: Lane,
+}
+
+impl About {
+    pub const fn new(name: &'static str, lane: Lane, summary: &'static str, output: &'static str) -> Self {
+        Self { name, summary, output, lane }
+    }
+}
+
+/// What an action occupies while it runs, which decides how many run at once and how one is stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lane {
+    /// Computes its outcome without I/O, so its start and its result share a commit.
+    Instant,
+    /// Waits on files or the network. It is stopped by dropping its future.
+    Io,
+    /// Runs child processes, within `--jobs`. Once told to stop, it must end them all before it returns.
+    Process,
+}
+
+/// How an attempt ends when nothing went wrong.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The step's output.
+    Done(Value),
+    /// Park on a timer, then succeed with no output.
+    Sleep(DateTime<Utc>),
+    /// Park on a task.
+    Task(Box<TaskParams>),
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Failure {
+    pub message: String,
+    pub kind: FailureKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// `retries` apply.
+    Passing,
+    /// Another attempt would fail in the same way.
+    Lasting,
+    /// The act may have taken effect, so under `on_crash: ask` a person decides.
+    InDoubt,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind: FailureKind::Passing }
+    }
+
+    pub fn lasting(message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind: FailureKind::Lasting }
+    }
+
+    pub fn in_doubt(message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind: FailureKind::InDoubt }
+    }
+}
+
+/// A mistake in a step's parameters, found before the run starts.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ParamProblem {
+    /// The parameter to point at. If the step lacks it, the step is pointed at.
+    pub param: &'static str,
+    pub message: String,
+}
+
+impl ParamProblem {
+    pub fn new(param: &'static str, message: impl Into<String>) -> Self {
+        Self { param, message: message.into() }
+    }
+}
