@@ -1,0 +1,40 @@
+//! An append-only, hash-chained event journal that several processes can share.
+//!
+//! Open a [`Journal`], fold a stream with [`Journal::scan`], then [`Journal::append`] at the
+//! [`Head`] that the scan returned. On [`Error::Conflict`], scan from that head and decide again.
+//! A [`Projection`] keeps tables for lists and look-ups in step with the events.
+//!
+//! The journal knows nothing of workflows. `docs/format.md` describes what it stores.
+
+mod batch;
+mod blob;
+mod chain;
+mod commit;
+mod digest;
+mod error;
+mod event;
+mod exclusive;
+mod folder;
+mod hold;
+mod journal;
+mod options;
+mod presence;
+mod projection;
+mod rebuild;
+mod sqlite;
+mod stall;
+mod subscribe;
+mod value;
+mod writer;
+
+pub use blob::Blobs;
+pub use digest::{Digest, ParseDigestError};
+pub use error::Error;
+pub use event::{Append, Event, EventRef, Head, NewEvent};
+pub use exclusive::Exclusive;
+pub use hold::Hold;
+pub use journal::Journal;
+pub use options::{Location, Options};
+pub use presence::{Liveness, Presence};
+pub use projection::{Changes, ColumnType, Projection, Table};
+pub use value::{Row, Value};

@@ -1,0 +1,139 @@
+//! Committing a group of batches in one transaction.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::batch::{Batch, HashedEvent};
+use crate::hold::Ledger;
+use crate::sqlite::{Database, Transaction};
+use crate::stall::{Failure, Stall};
+use crate::subscribe::Subscribers;
+use crate::{Blobs, Changes, Digest, Error, Head, Projection};
+
+/// Whether a batch was admitted, or why not.
+pub(crate) type Verdict = Result<(), Error>;
+
+/// What a journal's handles and its writer share.
+pub(crate) struct Store {
+    pub(crate) database: Database,
+    pub(crate) blobs: Blobs,
+    pub(crate) projection: Arc<dyn Projection>,
+    pub(crate) stall: Stall,
+    pub(crate) subscribers: Subscribers,
+    turn: Arc<Mutex<()>>,
+}
+
+/// The right to write for this process, which is kept through retries.
+pub(crate) struct Turn {
+    /// Already open, when the turn must keep other processes out from its start.
+    pub(crate) transaction: Option<Transaction>,
+    _guard: OwnedMutexGuard<()>,
+}
+
+/// A COMMIT that was sent. If it reports an error, it may have landed all the same.
+pub(crate) struct Unconfirmed {
+    pub(crate) last_position: u64,
+    pub(crate) last_hash: Digest,
+    pub(crate) verdicts: Vec<Verdict>,
+}
+
+impl Store {
+    pub(crate) fn new(
+        database: Database,
+        blobs: Blobs,
+        projection: Arc<dyn Projection>,
+        stall: Stall,
+    ) -> Self {
+        Self { database, blobs, projection, stall, subscribers: Subscribers::default(), turn: Arc::default() }
+    }
+
+    pub(crate) async fn take_turn(&self) -> Turn {
+        Turn { transaction: None, _guard: Arc::clone(&self.turn).lock_owned().await }
+    }
+
+    /// Commits the batches that can be admitted, in order, and gives a verdict on each.
+    pub(crate) async fn commit(&self, mut turn: Turn, group: &[Batch]) -> Result<Vec<Verdict>, Error> {
+        let since = Instant::now();
+        let mut unconfirmed = None;
+        let verdicts = loop {
+            match self.try_commit(turn.transaction.take(), group, &mut unconfirmed).await {
+                Ok(verdicts) => break verdicts,
+                Err(Failure::Blocked(obstacle)) => self.stall.pause(since, &obstacle).await,
+                Err(Failure::Fatal(error)) => break self.settle(unconfirmed).await.ok_or(error)?,
+            }
+        };
+        self.subscribers
+            .wake(admitted(group, &verdicts).flat_map(|batch| &batch.advances).map(|to| &*to.stream));
+        Ok(verdicts)
+    }
+
+    pub(crate) async fn try_commit(
+        &self,
+        open: Option<Transaction>,
+        group: &[Batch],
+        unconfirmed: &mut Option<Unconfirmed>,
+    ) -> Result<Vec<Verdict>, Failure> {
+        let mut transaction = match open {
+            Some(transaction) => transaction,
+            None => self.database.begin().await?,
+        };
+        if let Some(earlier) = unconfirmed
+            && transaction.hash_at(earlier.last_position).await? == Some(earlier.last_hash)
+        {
+            return Ok(earlier.verdicts.clone());
+        }
+
+        let streams = group.iter().flat_map(|batch| &batch.advances).map(|advance| &advance.stream).collect();
+        let (last_position, mut heads) = transaction.heads(streams, self.projection.version()).await?;
+        let mut ledger =
+            transaction.ledger(group.iter().flat_map(|batch| &batch.changes.holds).collect()).await?;
+        let verdicts: Vec<Verdict> =
+            group.iter().map(|batch| admit(batch, &mut heads, &mut ledger)).collect();
+
+        let mut events: Vec<&HashedEvent> = Vec::new();
+        let mut changes = Changes::new(&*self.projection);
+        for batch in admitted(group, &verdicts) {
+            events.extend(&batch.events);
+            changes.merge_rows(&batch.changes);
+        }
+        transaction.insert_events(last_position, &events).await?;
+        transaction.write_rows(changes).await?;
+        transaction.write_holds(&ledger).await?;
+        *unconfirmed = events.last().map(|last| Unconfirmed {
+            last_position: last_position + events.len() as u64,
+            last_hash: last.hash,
+            verdicts: verdicts.clone(),
+        });
+        transaction.commit().await?;
+        Ok(verdicts)
+    }
+
+    /// The verdicts of a commit that failed for good, if it can be seen to have landed.
+    async fn settle(&self, unconfirmed: Option<Unconfirmed>) -> Option<Vec<Verdict>> {
+        let Unconfirmed { last_position, last_hash, verdicts } = unconfirmed?;
+        let found = self.database.events_after(last_position - 1, 1).await.ok()?;
+        (found.first()?.event.hash == last_hash).then_some(verdicts)
+    }
+}
+
+/// Moves the heads and the holds for the whole batch, or refuses it and moves nothing.
+fn admit(batch: &Batch, heads: &mut HashMap<Arc<str>, Head>, ledger: &mut Ledger) -> Verdict {
+    let mut moved = HashMap::new();
+    for advance in &batch.advances {
+        let head = moved.get(&advance.stream).or_else(|| heads.get(&advance.stream)).unwrap_or(&Head::EMPTY);
+        if *head != advance.from {
+            return Err(Error::Conflict { stream: advance.stream.to_string() });
+        }
+        moved.insert(Arc::clone(&advance.stream), advance.to);
+    }
+    ledger.admit(&batch.changes.holds)?;
+    heads.extend(moved);
+    Ok(())
+}
+
+fn admitted<'a>(group: &'a [Batch], verdicts: &[Verdict]) -> impl Iterator<Item = &'a Batch> {
+    group.iter().zip(verdicts).filter(|(_, verdict)| verdict.is_ok()).map(|(batch, _)| batch)
+}

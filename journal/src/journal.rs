@@ -1,0 +1,209 @@
+//! The handle through which everything else is reached.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chrono::{DateTime, Utc};
+use futures_util::Stream;
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+
+use crate::batch::Batch;
+use crate::commit::Store;
+use crate::event::StoredEvent;
+use crate::sqlite::{Database, Packed};
+use crate::stall::Stall;
+use crate::writer::Writer;
+use crate::{
+    Append, Blobs, Error, Event, EventRef, Exclusive, Head, Liveness, Location, Options, Presence, Row,
+    Value, folder, presence, subscribe,
+};
+
+const DATABASE_FILE: &str = "journal.db";
+const BLOBS_FOLDER: &str = "blobs";
+const OWNERS_FOLDER: &str = "owners";
+
+/// An open journal. Clones share one writer, so their appends commit in groups.
+#[derive(Clone)]
+pub struct Journal(Arc<Shared>);
+
+struct Shared {
+    store: Arc<Store>,
+    writer: Writer,
+    folder: PathBuf,
+    presence: OnceCell<Arc<Presence>>,
+    temporary: Mutex<Option<TempDir>>,
+}
+
+impl Journal {
+    /// Opens the journal, making it if need be. One that is up to date is opened without a write.
+    pub async fn open(options: Options) -> Result<Self, Error> {
+        let Options { location, projection, on_stall } = options;
+        let stall = Stall::new(on_stall);
+        let (home, temporary) = match location {
+            Location::Folder(home) => {
+                (std::path::absolute(&home).map_err(|cause| Error::io("use the folder", &home, cause))?, None)
+            }
+            Location::Memory => {
+                let temporary = folder::create_temporary()?;
+                (temporary.path().to_owned(), Some(temporary))
+            }
+        };
+        create_folder(&stall, home.clone()).await?;
+        let file = temporary.is_none().then(|| home.join(DATABASE_FILE));
+        let (database, is_current) = Database::open(file, &*projection, stall.clone()).await?;
+        create_folder(&stall, home.join(BLOBS_FOLDER)).await?;
+        create_folder(&stall, home.join(OWNERS_FOLDER)).await?;
+
+        let blobs = Blobs::new(home.join(BLOBS_FOLDER), stall.clone());
+        let store = Arc::new(Store::new(database, blobs, projection, stall));
+        if !is_current && let Err(error) = store.upgrade().await {
+            store.database.close().await;
+            return Err(error);
+        }
+        Ok(Self(Arc::new(Shared {
+            writer: Writer::spawn(Arc::clone(&store)),
+            store,
+            folder: home,
+            presence: OnceCell::new(),
+            temporary: Mutex::new(temporary),
+        })))
+    }
+
+    /// Finishes the appends under way, then closes the journal for every clone.
+    pub async fn close(self) {
+        self.0.writer.flush().await;
+        self.store().database.close().await;
+        if let Some(presence) = self.0.presence.get() {
+            presence.withdraw();
+        }
+        self.0.temporary.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// The home, as an absolute path.
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    pub fn blobs(&self) -> &Blobs {
+        &self.store().blobs
+    }
+
+    /// Commits all the appends durably, or none, and returns the new head of each.
+    ///
+    /// Waits for as long as the disk is full or the lock is busy. If the future is dropped, the
+    /// appends may still commit.
+    pub async fn append(&self, appends: Vec<Append>) -> Result<Vec<Head>, Error> {
+        if appends.is_empty() {
+            return Ok(Vec::new());
+        }
+        let batch = Batch::prepare(appends, &*self.store().projection, self.blobs()).await?;
+        let heads = batch.heads();
+        self.0.writer.commit(batch).await?;
+        Ok(heads)
+    }
+
+    /// Visits the stream's events after `after`, in order, and returns its head. This is the fast
+    /// way to fold a stream of any length.
+    pub async fn scan<E: From<Error>>(
+        &self,
+        stream: &str,
+        after: Head,
+        mut visit: impl FnMut(EventRef<'_>) -> Result<(), E> + Send,
+    ) -> Result<Head, E> {
+        let mut head = after;
+        loop {
+            let Some(page) = self.store().database.page(stream, head.version).await? else { return Ok(head) };
+            for packed in page.events(stream, head.version) {
+                match packed? {
+                    Packed::Whole(event) => visit(event)?,
+                    Packed::TooLarge { version } => {
+                        let found = self.read(stream, version - 1, 1).await?;
+                        found.iter().try_for_each(|event| visit(event.as_ref()))?;
+                    }
+                }
+            }
+            head = page.head;
+            if page.is_last {
+                return Ok(head);
+            }
+        }
+    }
+
+    /// Up to `limit` of the stream's events after a version.
+    pub async fn read(&self, stream: &str, after_version: u64, limit: u32) -> Result<Vec<Event>, Error> {
+        self.load(self.store().database.stream_after(stream, after_version, limit).await?).await
+    }
+
+    /// Up to `limit` events of all streams after a position, in commit order.
+    pub async fn read_all(&self, after_position: u64, limit: u32) -> Result<Vec<Event>, Error> {
+        self.load(self.store().database.events_after(after_position, limit).await?).await
+    }
+
+    /// The stream's events after a version, then each new one as any process commits it. It ends
+    /// only after an error, such as [`Error::Closed`].
+    pub fn subscribe(
+        &self,
+        stream: &str,
+        after_version: u64,
+    ) -> impl Stream<Item = Result<Event, Error>> + Send + Unpin + use<> {
+        subscribe::follow(self.clone(), stream.to_owned(), after_version)
+    }
+
+    /// Runs one SELECT, with a `?` for each parameter.
+    pub async fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>, Error> {
+        self.store().database.select(sql, params).await
+    }
+
+    /// Who holds `name` at `now`, in order of their names.
+    pub async fn holders(&self, name: &str, now: DateTime<Utc>) -> Result<Vec<String>, Error> {
+        self.store().database.holders(name, now.timestamp_millis()).await
+    }
+
+    /// Takes the write lock, for a decider that keeps losing the race to a busy stream.
+    pub async fn exclusive(&self) -> Result<Exclusive, Error> {
+        Exclusive::acquire(self).await
+    }
+
+    /// Drops and refills every projection and the holds, and returns the number of events. On an
+    /// error nothing changes.
+    pub async fn rebuild(&self) -> Result<u64, Error> {
+        self.store().rebuild().await
+    }
+
+    /// This journal's proof of life, made on first use.
+    pub async fn presence(&self) -> Result<Arc<Presence>, Error> {
+        if self.store().database.is_closed() {
+            return Err(Error::Closed);
+        }
+        let announce = || {
+            let owners = self.folder().join(OWNERS_FOLDER);
+            self.store().stall.retry_blocking(move || Presence::announce(&owners).map(Arc::new))
+        };
+        self.0.presence.get_or_try_init(announce).await.cloned()
+    }
+
+    /// What is left of the owner whose [`Presence::id`] this is.
+    pub fn liveness(&self, owner: &str) -> Result<Liveness, Error> {
+        presence::probe(&self.folder().join(OWNERS_FOLDER), owner)
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    async fn load(&self, page: Vec<StoredEvent>) -> Result<Vec<Event>, Error> {
+        let mut events = Vec::with_capacity(page.len());
+        for stored in page {
+            events.push(stored.load(self.blobs()).await?);
+        }
+        Ok(events)
+    }
+}
+
+async fn create_folder(stall: &Stall, path: PathBuf) -> Result<(), Error> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    stall.retry_blocking(move || folder::create_private(&path)).await
+}

@@ -1,0 +1,130 @@
+//! Whether the process that owns something is still there, told by file locks that the system
+//! releases however it ends.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+use crate::Error;
+use crate::stall::Failure;
+
+const ENGINE: &str = "engine";
+const GUARDIANS: &str = "guardians";
+
+/// What is left of an owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    /// Its process is running.
+    Alive,
+    /// Its process has ended, but its guardians are still stopping what it started.
+    Dying,
+    /// Nothing is left, so its work can be taken over.
+    Gone,
+}
+
+/// This process's proof of life. It lasts until the journal closes.
+#[derive(Debug)]
+pub struct Presence {
+    id: String,
+    owners: PathBuf,
+    locks: Mutex<Option<Locks>>,
+}
+
+#[derive(Debug)]
+struct Locks {
+    _engine: File,
+    guardians: File,
+}
+
+impl Presence {
+    /// The name by which others ask for this process's [`Liveness`].
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// A handle for a guardian to inherit. While one is open, this owner is at worst
+    /// [`Liveness::Dying`]. Close it, never unlock it: all the handles share one lock.
+    pub fn share(&self) -> io::Result<File> {
+        match &*self.locks.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(locks) => locks.guardians.try_clone(),
+            None => Err(io::Error::other(Error::Closed)),
+        }
+    }
+
+    pub(crate) fn announce(owners: &Path) -> Result<Self, Failure> {
+        tidy(owners);
+        let id = Uuid::now_v7().to_string();
+        let create = |role| {
+            create_locked(owners, &lock_path(owners, &id, role))
+                .map_err(|cause| Failure::io("lock a file in", owners, cause))
+        };
+        let locks = Locks { guardians: create(GUARDIANS)?, _engine: create(ENGINE)? };
+        Ok(Self { id, owners: owners.to_owned(), locks: Mutex::new(Some(locks)) })
+    }
+
+    pub(crate) fn withdraw(&self) {
+        let Some(locks) = self.locks.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
+        drop(locks);
+        // A file that stays behind is unlocked, so it misleads nobody and is tidied later.
+        fs::remove_file(lock_path(&self.owners, &self.id, ENGINE)).ok();
+        probe(&self.owners, &self.id).ok();
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}
+
+/// Tells an owner's liveness, and removes its files if it is gone.
+pub(crate) fn probe(owners: &Path, owner: &str) -> Result<Liveness, Error> {
+    // Only an id is safe to use as a file name, and nothing else was ever an owner.
+    if Uuid::try_parse(owner).is_err() {
+        return Ok(Liveness::Gone);
+    }
+    let (engine, guardians) = (lock_path(owners, owner, ENGINE), lock_path(owners, owner, GUARDIANS));
+    if is_locked(&engine)? {
+        return Ok(Liveness::Alive);
+    }
+    if is_locked(&guardians)? {
+        return Ok(Liveness::Dying);
+    }
+    fs::remove_file(engine).ok();
+    fs::remove_file(guardians).ok();
+    Ok(Liveness::Gone)
+}
+
+/// Clears away owners that died and that nobody has asked about.
+fn tidy(owners: &Path) {
+    for entry in fs::read_dir(owners).into_iter().flatten().flatten() {
+        if let Some(owner) = entry.file_name().to_str().and_then(|name| name.strip_suffix(GUARDIANS)) {
+            probe(owners, owner.trim_end_matches('.')).ok();
+        }
+    }
+}
+
+fn lock_path(owners: &Path, owner: &str, role: &str) -> PathBuf {
+    owners.join(format!("{owner}.{role}"))
+}
+
+/// Locks the file before it has its name, so that nobody finds it unlocked and tidies it away.
+fn create_locked(owners: &Path, path: &Path) -> io::Result<File> {
+    let draft = NamedTempFile::with_prefix_in("draft-", owners)?;
+    draft.as_file().lock()?;
+    Ok(draft.persist(path)?)
+}
+
+/// Asks for a shared lock, which only the owner's lock refuses and another probe's does not.
+fn is_locked(path: &Path) -> Result<bool, Error> {
+    match File::open(path).map_err(TryLockError::Error).and_then(|file| file.try_lock_shared()) {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(cause)) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(TryLockError::Error(cause)) => Err(Error::io("test the lock on", path, cause)),
+    }
+}

@@ -1,0 +1,140 @@
+//! SQLite, through sqlx. All SQL and all driver types stay in this module: the rest of the crate
+//! knows only [`Database`] for reading and [`Transaction`] for writing.
+
+mod connection;
+mod page;
+mod read;
+mod schema;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard};
+
+use self::connection::{Connection, Role};
+pub(crate) use self::page::Packed;
+use crate::stall::{Failure, Stall};
+use crate::{Error, Projection};
+
+const READERS_MAX: usize = 4;
+
+/// The connections to one database. They are kept by hand, because a sqlx pool costs extra round
+/// trips to its worker thread for each use.
+pub(crate) struct Database {
+    /// `None` in memory, where the writer's connection is the database and serves readers too.
+    file: Option<Arc<Path>>,
+    /// Empty once closed.
+    writer: Arc<Mutex<Option<Connection>>>,
+    /// Each is empty until it is first needed.
+    readers: [Mutex<Option<Connection>>; READERS_MAX],
+    next_reader: AtomicUsize,
+    closed: AtomicBool,
+    stall: Stall,
+}
+
+impl Database {
+    /// Also tells whether the projections are current. A new database has none yet.
+    pub(crate) async fn open(
+        file: Option<PathBuf>,
+        projection: &dyn Projection,
+        stall: Stall,
+    ) -> Result<(Self, bool), Error> {
+        let file: Option<Arc<Path>> = file.map(Into::into);
+        let (writer, is_current) = stall
+            .retry(|| async {
+                let mut writer = Connection::open(file.clone(), Role::Writer).await?;
+                match schema::adopt(&mut writer, projection).await {
+                    Ok(is_current) => Ok((writer, is_current)),
+                    Err(failure) => {
+                        writer.close().await;
+                        Err(failure)
+                    }
+                }
+            })
+            .await?;
+        let database = Self {
+            file,
+            writer: Arc::new(Mutex::new(Some(writer))),
+            readers: Default::default(),
+            next_reader: AtomicUsize::new(0),
+            closed: AtomicBool::new(false),
+            stall,
+        };
+        Ok((database, is_current))
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.file.is_none()
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::SeqCst)
+    }
+
+    /// Closes one by one, so that the last knows that it is, and folds the log into the database.
+    pub(crate) async fn close(&self) {
+        self.closed.store(true, Ordering::SeqCst);
+        for slot in self.readers.iter().chain([&*self.writer]) {
+            if let Some(connection) = slot.lock().await.take() {
+                connection.close().await;
+            }
+        }
+    }
+
+    /// Takes the write lock.
+    pub(crate) async fn begin(&self) -> Result<Transaction, Failure> {
+        let mut transaction = Transaction { slot: Some(Arc::clone(&self.writer).lock_owned().await) };
+        transaction.connection()?.execute("BEGIN IMMEDIATE", Default::default()).await?;
+        Ok(transaction)
+    }
+
+    /// A slot that holds a connection to read with, unless the database is closed.
+    async fn reader(&self) -> Result<MutexGuard<'_, Option<Connection>>, Failure> {
+        if self.is_in_memory() {
+            return Ok(self.writer.lock().await);
+        }
+        let mut slot = match self.readers.iter().find_map(|slot| slot.try_lock().ok()) {
+            Some(idle) => idle,
+            None => self.readers[self.next_reader.fetch_add(1, Ordering::Relaxed) % READERS_MAX].lock().await,
+        };
+        if slot.is_none() && !self.is_closed() {
+            *slot = Some(Connection::open(self.file.clone(), Role::Reader).await?);
+        }
+        Ok(slot)
+    }
+}
+
+/// The write lock, and what has been written under it. Dropping it rolls back.
+pub(crate) struct Transaction {
+    /// Empty once committed.
+    slot: Option<OwnedMutexGuard<Option<Connection>>>,
+}
+
+impl Transaction {
+    pub(crate) async fn commit(mut self) -> Result<(), Failure> {
+        self.connection()?.execute("COMMIT", Default::default()).await?;
+        self.slot = None;
+        Ok(())
+    }
+
+    fn connection(&mut self) -> Result<&mut Connection, Error> {
+        self.slot.as_mut().and_then(|slot| slot.as_mut()).ok_or(Error::Closed)
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // The connection leaves its slot until it is clean. If no runtime is left to clean it, it
+        // is dropped, which rolls back too.
+        let Some(mut slot) = self.slot.take() else { return };
+        let Some(mut connection) = slot.take() else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        runtime.spawn(async move {
+            // This fails when there is nothing to undo: SQLite rolls back by itself on some errors.
+            connection.execute("ROLLBACK", Default::default()).await.ok();
+            *slot = Some(connection);
+        });
+    }
+}

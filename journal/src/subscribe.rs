@@ -1,0 +1,93 @@
+//! Following a stream. Events always come from the database, and a wake-up only says when to look,
+//! so none can be missed or repeated.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::vec;
+
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::watch;
+
+use crate::event::StoredEvent;
+use crate::{Error, Event, Journal};
+
+const PAGE_EVENTS: u32 = 256;
+/// How soon another process's commit is noticed.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The streams that are being followed, so that a commit wakes only those whom it concerns.
+#[derive(Default)]
+pub(crate) struct Subscribers(Mutex<HashMap<String, watch::Sender<()>>>);
+
+impl Subscribers {
+    pub(crate) fn wake<'a>(&self, streams: impl Iterator<Item = &'a str>) {
+        let followed = self.followed();
+        for bell in streams.filter_map(|stream| followed.get(stream)) {
+            bell.send_replace(());
+        }
+    }
+
+    fn followed(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) fn follow(
+    journal: Journal,
+    stream: String,
+    version: u64,
+) -> impl Stream<Item = Result<Event, Error>> + Send + Unpin {
+    let bell = journal.store().subscribers.followed().entry(stream.clone()).or_default().subscribe();
+    let follower = Follower {
+        journal,
+        stream,
+        version,
+        bell: Some(bell),
+        page: Vec::new().into_iter(),
+        caught_up: false,
+    };
+    stream::try_unfold(follower, |mut follower| async move { Ok(Some((follower.next().await?, follower))) })
+        .boxed()
+        .fuse()
+}
+
+struct Follower {
+    journal: Journal,
+    stream: String,
+    version: u64,
+    /// Gone only while the follower is being dropped.
+    bell: Option<watch::Receiver<()>>,
+    page: vec::IntoIter<StoredEvent>,
+    caught_up: bool,
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Event, Error> {
+        let store = self.journal.store();
+        loop {
+            if let Some(stored) = self.page.next() {
+                self.version = stored.event.version;
+                return stored.load(&store.blobs).await;
+            }
+            if self.caught_up
+                && let Some(bell) = &mut self.bell
+            {
+                tokio::time::timeout(POLL_INTERVAL, bell.changed()).await.ok();
+            }
+            let page = store.database.stream_after(&self.stream, self.version, PAGE_EVENTS).await?;
+            self.caught_up = page.len() < PAGE_EVENTS as usize;
+            self.page = page.into_iter();
+        }
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.bell = None;
+        let mut followed = self.journal.store().subscribers.followed();
+        if followed.get(&self.stream).is_some_and(watch::Sender::is_closed) {
+            followed.remove(&self.stream);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The one task that commits for all callers. Whatever arrives during one commit shares the next.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::Error;
+use crate::batch::Batch;
+use crate::commit::{Store, Verdict};
+
+/// A group takes no further batch once it has this many events, so other processes get their turn.
+const GROUP_EVENTS_MAX: usize = 8192;
+
+enum Request {
+    Commit(Batch, oneshot::Sender<Verdict>),
+    /// Answered once all earlier requests have been.
+    Flush(oneshot::Sender<()>),
+}
+
+/// The handle of the writer task, which ends when this is dropped.
+pub(crate) struct Writer {
+    /// Needs no bound of its own, since each caller waits for its verdict.
+    requests: mpsc::UnboundedSender<Request>,
+}
+
+impl Writer {
+    pub(crate) fn spawn(store: Arc<Store>) -> Self {
+        let (requests, queue) = mpsc::unbounded_channel();
+        tokio::spawn(serve(store, queue));
+        Self { requests }
+    }
+
+    pub(crate) async fn commit(&self, batch: Batch) -> Verdict {
+        let (reply, verdict) = oneshot::channel();
+        self.requests.send(Request::Commit(batch, reply)).map_err(|_| Error::Closed)?;
+        verdict.await.map_err(|_| Error::Closed)?
+    }
+
+    pub(crate) async fn flush(&self) {
+        let (reply, flushed) = oneshot::channel();
+        if self.requests.send(Request::Flush(reply)).is_ok() {
+            flushed.await.ok();
+        }
+    }
+}
+
+async fn serve(store: Arc<Store>, mut queue: mpsc::UnboundedReceiver<Request>) {
+    while let Some(first) = queue.recv().await {
+        let (mut group, mut replies, mut events) = (Vec::new(), Vec::new(), 0);
+        let mut next = Some(first);
+        let turn =
+            if matches!(next, Some(Request::Commit(..))) { Some(store.take_turn().await) } else { None };
+        while let Some(Request::Commit(batch, reply)) = next {
+            events += batch.events.len();
+            group.push(batch);
+            replies.push(reply);
+            next = if events < GROUP_EVENTS_MAX { queue.try_recv().ok() } else { None };
+        }
+        if let Some(turn) = turn {
+            let verdicts =
+                store.commit(turn, &group).await.unwrap_or_else(|error| vec![Err(error); group.len()]);
+            for (reply, verdict) in replies.into_iter().zip(verdicts) {
+                reply.send(verdict).ok();
+            }
+        }
+        if let Some(Request::Flush(reply)) = next {
+            reply.send(()).ok();
+        }
+    }
+}
