@@ -66,3 +66,22 @@ impl<'de> Deserialize<'de> for Digest {
         String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::de::value::{Error, StrDeserializer};
+
+    use super::*;
+
+    const ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+    #[test]
+    fn a_digest_is_written_and_read_as_hexadecimal() {
+        let digest = Digest::of(b"abc");
+        assert_eq!(digest.to_string(), ABC);
+        assert_eq!(Digest::deserialize(StrDeserializer::<Error>::new(ABC)), Ok(digest));
+        for bad in ["", &ABC[1..], &"é".repeat(32)] {
+            assert_eq!(bad.parse::<Digest>(), Err(ParseDigestError));
+        }
+    }
+}

@@ -19,6 +19,9 @@ impl Exclusive {
     pub(crate) async fn acquire(journal: &Journal) -> Result<Self, Error> {
         let store = journal.store();
         let mut turn = store.take_turn().await;
+        if store.database.is_closed() {
+            return Err(Error::Closed);
+        }
         // In memory the turn is lock enough, and the one connection must stay free for readers.
         if !store.database.is_in_memory() {
             turn.transaction = Some(store.stall.retry(|| store.database.begin()).await?);

@@ -24,6 +24,8 @@ mod rebuild;
 mod sqlite;
 mod stall;
 mod subscribe;
+#[cfg(test)]
+mod tests;
 mod value;
 mod writer;
 

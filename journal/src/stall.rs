@@ -102,3 +102,27 @@ impl Stall {
         due
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_is_reported_after_five_seconds_and_then_every_thirty() {
+        let (stall, since) = (Stall::new(None), Instant::now());
+        let reported = |second: &u64| stall.claim_report(since, since + Duration::from_secs(*second));
+        assert_eq!((0..70).filter(reported).collect::<Vec<_>>(), [5, 35, 65]);
+    }
+
+    #[tokio::test]
+    async fn only_a_lack_of_space_is_retried() {
+        use io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, StorageFull};
+        let mut faults = [StorageFull, QuotaExceeded, FileTooLarge, PermissionDenied].into_iter();
+        let write = || {
+            let fault = faults.next().map(|kind| Failure::io("write", Path::new("a"), kind.into()));
+            std::future::ready(fault.map_or(Ok(()), Err))
+        };
+        let error = Stall::new(None).retry(write).await.unwrap_err();
+        assert_eq!(error.to_string(), "cannot write a: permission denied");
+    }
+}

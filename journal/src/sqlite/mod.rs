@@ -138,3 +138,12 @@ impl Drop for Transaction {
         });
     }
 }
+
+#[cfg(test)]
+impl Database {
+    /// Makes SQLite answer as it does on a full disk once the database would pass this size.
+    pub(crate) async fn limit_pages(&self, pages: u32) {
+        let sql = sqlx::AssertSqlSafe(format!("PRAGMA max_page_count = {pages}"));
+        self.writer.lock().await.as_mut().unwrap().execute(sql, Default::default()).await.unwrap();
+    }
+}

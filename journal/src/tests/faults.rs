@@ -1,0 +1,101 @@
+//! A full disk, a lock that is not let go, a lost acknowledgement, and edits from outside.
+
+use tokio::sync::mpsc;
+
+use super::*;
+
+async fn open_with_reports(home: &Home) -> (Journal, mpsc::UnboundedReceiver<String>) {
+    let (sender, reports) = mpsc::unbounded_channel();
+    let on_stall = Arc::new(move |obstacle: &str| sender.send(obstacle.to_owned()).unwrap());
+    (Journal::open(home.options(1).on_stall(on_stall)).await.unwrap(), reports)
+}
+
+#[tokio::test]
+async fn an_append_waits_out_a_full_disk_and_says_why() {
+    let home = Home::new();
+    let (journal, mut reports) = open_with_reports(&home).await;
+    journal.store().database.limit_pages(1).await;
+    let make_room = async {
+        let report = reports.recv().await.unwrap();
+        journal.store().database.limit_pages(10_000).await;
+        report
+    };
+    let (head, report) = tokio::join!(journal.push("a", vec![event("rank k"); 500]), make_room);
+    assert!(report.contains("the disk is full") && report.contains("journal.db"), "{report}");
+    assert_eq!(head.unwrap().version, 500);
+    assert_eq!(journal.everything().await.len(), 500);
+}
+
+#[tokio::test]
+async fn an_append_waits_out_a_lock_and_says_why() {
+    let home = Home::new();
+    let (journal, mut reports) = open_with_reports(&home).await;
+    let mut shell = home.shell().await;
+    sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut shell).await.unwrap();
+    let let_go = async {
+        let report = reports.recv().await.unwrap();
+        shell.close().await.unwrap();
+        report
+    };
+    let (head, report) = tokio::join!(journal.push("a", [event("1")]), let_go);
+    assert!(report.contains("lock on") && report.contains("journal.db"), "{report}");
+    assert_eq!(head.unwrap().version, 1);
+}
+
+#[tokio::test]
+async fn retrying_a_commit_that_landed_is_neither_a_conflict_nor_a_repeat() {
+    let journal = in_memory().await;
+    let same = || journal.batch(vec![append("a", Head::EMPTY, [event("1")])]);
+    let (group, mut unconfirmed) = ([same().await, same().await], None);
+    journal.store().try_commit(None, &group, &mut unconfirmed).await.unwrap();
+    journal.push("a", [event("2")]).await.unwrap();
+
+    let verdicts = journal.store().try_commit(None, &group, &mut unconfirmed).await.unwrap();
+    assert!(matches!(verdicts[..], [Ok(()), Err(Error::Conflict { .. })]));
+    assert_eq!(journal.all_data().await, ["1", "2"]);
+}
+
+#[tokio::test]
+async fn a_rivals_event_is_not_taken_for_a_commit_that_did_not_land() {
+    let journal = in_memory().await;
+    let group = [journal.batch(vec![append("a", Head::EMPTY, [event("ours")])]).await];
+    let lost =
+        commit::Unconfirmed { last_position: 1, last_hash: group[0].events[0].hash, verdicts: vec![Ok(())] };
+    journal.push("a", [event("theirs")]).await.unwrap();
+
+    let verdicts = journal.store().try_commit(None, &group, &mut Some(lost)).await.unwrap();
+    assert!(matches!(verdicts[..], [Err(Error::Conflict { .. })]));
+}
+
+#[tokio::test]
+async fn triggers_refuse_every_change_but_erasure() {
+    let home = Home::new();
+    let journal = home.open().await;
+    let head =
+        journal.push("a", [with_content("1", "secret"), with_content("2", &too_large_for_a_row())]).await;
+    for sql in [
+        "DELETE FROM events",
+        "UPDATE events SET content = 'forged'",
+        "UPDATE events SET content = NULL",
+        "UPDATE events SET content = NULL, salt = NULL",
+        "UPDATE events SET content = NULL, salt = NULL, blob = NULL, actor = 'bob'",
+        "UPDATE events SET content = NULL, salt = NULL, blob = NULL, commitment = NULL",
+        "UPDATE events SET content = NULL, salt = NULL, blob = NULL, position = position + 9",
+    ] {
+        assert!(home.sql(sql).await.unwrap_err().to_string().contains("events cannot be"), "{sql}");
+    }
+
+    home.sql("UPDATE events SET content = NULL, salt = NULL, blob = NULL").await.unwrap();
+    assert!(journal.everything().await.iter().all(|event| event.content.is_none()));
+    assert_eq!(journal.head("a").await, head.unwrap());
+}
+
+#[tokio::test]
+async fn a_scan_names_an_event_that_was_cut_out() {
+    let home = Home::new();
+    let journal = home.open().await;
+    journal.push("a", vec![event("x"); 3]).await.unwrap();
+    home.sql("DROP TRIGGER events_are_never_deleted; DELETE FROM events WHERE version = 2").await.unwrap();
+    let message = journal.scan::<Error>("a", Head::EMPTY, |_| Ok(())).await.unwrap_err().to_string();
+    assert!(message.contains("event 2 of stream `a` is missing"), "{message}");
+}
