@@ -1,5 +1,7 @@
 //! The [`Action`] trait: what a step can do.
 
+mod attempt;
+mod log;
 mod params;
 mod registry;
 mod task;
@@ -11,15 +13,16 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+pub use attempt::{Attempt, Input};
+pub use log::{Channel, Log};
 pub use params::{Span, Text};
 pub use registry::{Actions, Registered};
 pub use task::TaskParams;
 
+pub(crate) use attempt::{Report, Reporter};
+pub(crate) use log::{Finished, Kept};
 pub(crate) use params::parse_span;
 pub(crate) use task::{OnDeadline, TaskKind};
-
-/// One attempt at a step, as its action sees it.
-pub struct Attempt;
 
 /// Something that a step can do. Its parameter type gives the recipe checks and the JSON Schema.
 ///

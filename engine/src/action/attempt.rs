@@ -1,0 +1,153 @@
+//! What an action knows of the attempt that it serves, and how it reports back.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::future::Future;
+use std::path::Path;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::{Failure, Log};
+use crate::data::Data;
+use crate::secret::Vault;
+use crate::{Limits, text};
+
+/// One attempt at a step, as its action sees it.
+#[non_exhaustive]
+pub struct Attempt {
+    pub run_id: Arc<str>,
+    /// The instance's path, such as `pay[3]/send`.
+    pub step: Arc<str>,
+    /// Counts from 1, and never resets.
+    pub number: u32,
+    /// The same across retries and crashes, and new in each round.
+    pub idempotency_key: String,
+    pub started: DateTime<Utc>,
+    /// The run's folder. Relative paths start here, never at the process's own.
+    pub dir: Arc<Path>,
+    pub recipe_dir: Arc<Path>,
+    pub limits: Arc<Limits>,
+    pub log: Log,
+    pub(crate) vars: Data,
+    pub(crate) item: Option<Data>,
+    pub(crate) feedback: String,
+    pub(crate) vault: Arc<Vault>,
+    pub(crate) stop: CancellationToken,
+    pub(crate) liveness: Arc<File>,
+    pub(crate) checkpoint: Option<Data>,
+    pub(crate) report: Reporter,
+}
+
+/// The way back to the run's driver. Each report carries the step's path and the attempt's number.
+#[derive(Clone)]
+pub(crate) struct Reporter(pub(crate) mpsc::UnboundedSender<(Arc<str>, u32, Report)>);
+
+pub(crate) enum Report {
+    Progress(String),
+    /// The driver answers once the checkpoint has committed.
+    Checkpoint(Value, oneshot::Sender<()>),
+}
+
+impl Attempt {
+    /// The vars that the step sees, by name.
+    pub fn vars(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
+        let vars = self.vars.as_object().into_iter().flatten();
+        vars.map(|(name, value)| (name.as_str(), Input { value, vault: &self.vault }))
+    }
+
+    /// The item of the nearest `for_each`.
+    pub fn item(&self) -> Option<Input<'_>> {
+        self.item.as_deref().map(|value| Input { value, vault: &self.vault })
+    }
+
+    /// The comment of the rework that started this round, else empty.
+    pub fn feedback(&self) -> &str {
+        &self.feedback
+    }
+
+    /// Outputs and failures are masked anyway. Call this before cutting text, since half a secret is not found.
+    pub fn mask(&self, text: &str) -> String {
+        self.vault.mask_text(text)
+    }
+
+    /// Completes when the attempt must end, after a timeout or a cancel.
+    pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stop.clone().cancelled_owned()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    /// The locked file that shows this engine to be alive. Nobody takes the run over while a process holds it.
+    pub fn liveness(&self) -> &Arc<File> {
+        &self.liveness
+    }
+
+    /// What an earlier attempt last saved.
+    pub fn checkpoint(&self) -> Option<&Value> {
+        self.checkpoint.as_deref()
+    }
+
+    /// Records a value, masked, for later attempts, and returns once it has committed. It fails if the
+    /// attempt has lost its run, and then the action must not go on.
+    pub async fn save_checkpoint(&self, mut checkpoint: Value) -> Result<(), Failure> {
+        self.vault.mask_value(&mut checkpoint);
+        let (committed, answer) = oneshot::channel();
+        self.send(Report::Checkpoint(checkpoint, committed));
+        answer
+            .await
+            .map_err(|_| Failure::in_doubt("the attempt was given up before its checkpoint was saved"))
+    }
+
+    /// Shows one line beside the running step.
+    pub fn progress(&self, line: &str) {
+        self.send(Report::Progress(self.mask(line)));
+    }
+
+    fn send(&self, report: Report) {
+        // With the driver gone, there is nobody to tell.
+        let _ = self.report.0.send((self.step.clone(), self.number, report));
+    }
+}
+
+/// A var or an item. It is shared with the run, so a big one costs nothing until it is asked for.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    value: &'a Value,
+    vault: &'a Vault,
+}
+
+impl<'a> Input<'a> {
+    /// The value as text (JSON, unless it is text) with secrets resolved, or none if that is over `max_bytes`.
+    pub fn text(self, max_bytes: usize) -> Option<Cow<'a, str>> {
+        if self.value.is_array() || self.value.is_object() {
+            room_after(self.value, max_bytes)?;
+        }
+        let mut text = text::of(self.value);
+        if text.len() <= max_bytes && self.vault.holds_reference(&text) {
+            let mut resolved = self.value.clone();
+            self.vault.resolve(&mut resolved);
+            text = Cow::Owned(text::of(&resolved).into_owned());
+        }
+        (text.len() <= max_bytes).then_some(text)
+    }
+}
+
+/// Takes a lower bound on the value's JSON from `room`, and gives up as soon as it does not fit.
+fn room_after(value: &Value, room: usize) -> Option<usize> {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => room.checked_sub(1),
+        Value::String(text) => room.checked_sub(text.len() + 2),
+        Value::Array(items) => {
+            items.iter().try_fold(room.checked_sub(items.len())?, |room, item| room_after(item, room))
+        }
+        Value::Object(map) => {
+            map.iter().try_fold(room, |room, (key, item)| room_after(item, room.checked_sub(key.len() + 4)?))
+        }
+    }
+}
