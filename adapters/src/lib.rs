@@ -1,0 +1,25 @@
+//! The actions that come with Shadow Engine, and the guardian under which child processes run.
+
+pub mod guardian;
+
+mod excerpt;
+mod file;
+mod http;
+mod set;
+mod shell;
+mod sleep;
+mod written;
+
+use shadow_core::action::Actions;
+
+/// Every built-in action. A program that uses them starts its `main` with [`guardian::enter_if_called`].
+pub fn actions() -> Actions {
+    Actions::default()
+        .with(shell::Shell::default())
+        .with(set::Set)
+        .with(http::Http::default())
+        .with(file::ListFiles)
+        .with(file::ReadFile)
+        .with(file::WriteFile)
+        .with(sleep::Sleep)
+}

@@ -1,0 +1,86 @@
+//! Child processes that never outlive their step, or the engine.
+//!
+//! On Unix each running step has a guardian: this same executable, started under another name, in a session of
+//! its own. It starts the step's process, adopts every orphan below it, and kills them all when the step ends or
+//! the engine's socket closes. It holds the engine's liveness lock until then, so two attempts never overlap.
+
+mod launch;
+
+#[cfg(unix)]
+mod link;
+#[cfg(unix)]
+mod pool;
+#[cfg(unix)]
+mod processes;
+#[cfg(unix)]
+mod watch;
+
+#[cfg(not(unix))]
+mod unguarded;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub(crate) use launch::{Launch, ScriptFile, inherited_environment};
+#[cfg(unix)]
+pub(crate) use pool::{Pool, Tree};
+#[cfg(not(unix))]
+pub(crate) use unguarded::{Pool, Tree};
+
+/// How long processes that a step leaves behind may go on writing to its pipes, as `tee` does.
+pub(crate) const LEFTOVER_GRACE: Duration = Duration::from_millis(250);
+
+/// If this process was started as a guardian, does that work and exits. Otherwise it returns at once.
+///
+/// Call it first in `main`, before any runtime or thread starts.
+pub fn enter_if_called() {
+    #[cfg(unix)]
+    watch::enter_if_called();
+}
+
+/// The engine's ends of a process's standard streams.
+pub(crate) struct Pipes {
+    pub(crate) stdin: Option<Box<dyn AsyncWrite + Send + Unpin>>,
+    pub(crate) stdout: Box<dyn AsyncRead + Send + Unpin>,
+    pub(crate) stderr: Box<dyn AsyncRead + Send + Unpin>,
+}
+
+/// How a process and all that it started came to an end.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub(crate) exit: Exit,
+    pub(crate) leftovers: Leftovers,
+}
+
+/// What became of the main process.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Exit {
+    Code(i32),
+    /// The signal's name.
+    Signal(String),
+    /// It was killed because the engine asked.
+    Stopped,
+    NotStarted {
+        os_error: Option<i32>,
+        message: String,
+    },
+    /// Its guardian was killed, so nobody saw.
+    Unknown,
+}
+
+/// What became of the processes that were still there when the main one had gone.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Leftovers {
+    None,
+    Killed,
+    /// Some run as another user, as under `sudo`.
+    Unkillable,
+}
+
+impl Exit {
+    fn not_started(error: &std::io::Error) -> Self {
+        Self::NotStarted { os_error: error.raw_os_error(), message: error.to_string() }
+    }
+}

@@ -1,0 +1,66 @@
+//! The HTTP clients that all steps share, each built when first needed.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{Client, Url};
+use tokio::sync::OnceCell;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// One for each choice of certificates and proxy. Loading the system's certificates is slow, and fails on a
+/// machine that has none, so plain HTTP does without.
+#[derive(Default)]
+pub(super) struct Clients([[OnceCell<Client>; 2]; 2]);
+
+impl Clients {
+    pub(super) async fn for_url(&self, url: &Url) -> Result<&Client, String> {
+        let is_direct = is_loopback(url);
+        let needs_roots = url.scheme() == "https" || (!is_direct && has_https_proxy());
+        let build = || async move {
+            let built = tokio::task::spawn_blocking(move || build(needs_roots, is_direct)).await;
+            built.map_err(|error| error.to_string())?.map_err(super::describe)
+        };
+        self.0[usize::from(needs_roots)][usize::from(is_direct)].get_or_try_init(build).await
+    }
+}
+
+fn build(needs_roots: bool, is_direct: bool) -> reqwest::Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("shadow-engine/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(Policy::none());
+    if !needs_roots {
+        builder = builder.tls_certs_only([]);
+    }
+    if is_direct {
+        builder = builder.no_proxy();
+    }
+    builder.build()
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
+
+fn has_https_proxy() -> bool {
+    let names = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+    names.into_iter().any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_machine_counts_as_loopback() {
+        let is_direct = |url: &str| is_loopback(&url.parse().unwrap());
+        assert_eq!(["http://LOCALHOST:1", "http://127.0.0.2", "http://[::1]:1"].map(is_direct), [true; 3]);
+        assert_eq!(["http://localhost.example", "http://192.0.2.1"].map(is_direct), [false; 2]);
+    }
+}
