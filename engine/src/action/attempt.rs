@@ -151,3 +151,33 @@ fn room_after(value: &Value, room: usize) -> Option<usize> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::secret::{Secrets, reference};
+
+    fn text_of(value: Value, max_bytes: usize) -> Option<String> {
+        let mut secrets = Secrets::default();
+        secrets.add_missing("KEY", "a\"b");
+        let vault = Vault::new(&secrets, &["KEY".to_owned()].into(), "nonce");
+        Input { value: &value, vault: &vault }.text(max_bytes).map(Cow::into_owned)
+    }
+
+    #[test]
+    fn a_secret_is_resolved_before_its_value_becomes_json() {
+        assert_eq!(text_of(json!(reference("KEY", "nonce")), 100).unwrap(), "a\"b");
+        assert_eq!(text_of(json!([reference("KEY", "nonce")]), 100).unwrap(), r#"["a\"b"]"#);
+    }
+
+    #[test]
+    fn a_value_is_given_exactly_when_it_fits() {
+        for value in [json!("text"), json!([1, 2, 3]), json!({"a": [], "b": "c"})] {
+            let text = text::of(&value).into_owned();
+            assert_eq!(text_of(value.clone(), text.len() - 1), None);
+            assert_eq!(text_of(value, text.len()), Some(text));
+        }
+    }
+}
