@@ -21,16 +21,14 @@ pub(super) fn of_exit(exit: Exit, launch: &Launch) -> Result<(), Failure> {
         Exit::Unknown => {
             Failure::in_doubt("the step's guardian process was killed, so its outcome is unknown")
         }
-        Exit::NotStarted { os_error, message } => {
-            not_started(os_error.map(|code| io::Error::from_raw_os_error(code).kind()), &message, launch)
-        }
+        Exit::NotStarted { os_error, message } => not_started(os_error, &message, launch),
     })
 }
 
-fn not_started(kind: Option<ErrorKind>, message: &str, launch: &Launch) -> Failure {
+fn not_started(os_error: Option<i32>, message: &str, launch: &Launch) -> Failure {
     let (dir, path) = (Path::new(&launch.dir), Path::new(&launch.program));
     let program = path.display();
-    Failure::lasting(match kind {
+    Failure::lasting(match os_error.map(|code| io::Error::from_raw_os_error(code).kind()) {
         _ if !dir.is_dir() => format!("the folder `{}` was not found", dir.display()),
         Some(ErrorKind::NotFound) if path.is_absolute() && path.is_file() => format!(
             "the interpreter on the `#!` line of `{program}` was not found; Windows line endings also cause this"
@@ -45,6 +43,12 @@ fn not_started(kind: Option<ErrorKind>, message: &str, launch: &Launch) -> Failu
         Some(ErrorKind::ArgumentListTooLong) => {
             "the arguments and the environment are too large together; pass big values through `stdin`"
                 .to_owned()
+        }
+        #[cfg(unix)]
+        _ if os_error == Some(rustix::io::Errno::NOEXEC.raw_os_error()) => {
+            format!(
+                "`{program}` is not a program for this machine; if it is a script, start it with a `#!` line"
+            )
         }
         _ => return Failure::new(format!("cannot run `{program}`: {message}")),
     })
@@ -96,9 +100,10 @@ mod tests {
     fn a_missing_folder_is_not_blamed_on_the_program() {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join("local.sh"), "").unwrap();
+        let not_found = std::fs::metadata(dir.path().join("gone")).unwrap_err().raw_os_error();
         let message = |program: &str, dir: &Path| {
             let launch = Launch { program: program.into(), dir: dir.into(), ..Launch::default() };
-            not_started(Some(ErrorKind::NotFound), "", &launch).message
+            not_started(not_found, "", &launch).message
         };
         assert!(message("ls", &dir.path().join("gone")).starts_with("the folder `"));
         assert_eq!(message("nosuch", dir.path()), "the program `nosuch` was not found");

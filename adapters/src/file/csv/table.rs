@@ -25,6 +25,12 @@ pub(super) fn read(mut rows: Rows<'_>, header_line: Option<usize>, max_bytes: u6
     let mut json_bytes = 0;
     for row in rows {
         let row = row?;
+        if row.cells.len() == 1 && columns.len() > 2 {
+            let (line, columns) = (row.line, columns.len());
+            return Err(format!(
+                "line {line} has one cell, but the header has {columns}; if it is a note, remove it"
+            ));
+        }
         let mut record = Map::with_capacity(columns.len());
         for (column, name) in &columns {
             // Some programs leave out the empty cells at the end of a row.

@@ -40,6 +40,7 @@ fn small_and_odd_tables_are_read_as_they_are() {
 fn what_could_mean_two_things_is_refused_by_line_and_cause() {
     let refusals = [
         ("a,b\n1,\"two\nlines\"\n1,2,3\n", "line 4 has a value in column 3, which the header on line 1"),
+        ("a,b,c\n1,2,3\nExported today\n", "line 3 has one cell, but the header has 3"),
         ("a,b,a\n1,2,3\n", "the header on line 1 has `a` twice, in columns 1 and 3"),
         ("a,b\n1,2\n3,\"open\n5,6\n", "line 3 opens a quote that is not closed"),
         ("a,b\n1,\"open\n3,\"shut\"\n", "line 2 opens a quote that is not closed"),

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
 use tempfile::TempDir;
 
@@ -16,7 +17,7 @@ fn log(keep_bytes: u64) -> (Log, PathBuf, TempDir) {
     (Log::new(spool.clone(), keep_bytes, vault), spool, dir)
 }
 
-async fn until_spool_holds(spool: &PathBuf, text: &str) {
+async fn until_spool_holds(spool: &Path, text: &str) {
     let appears = async {
         while fs::read_to_string(spool).ok().as_deref() != Some(text) {
             tokio::time::sleep(Duration::from_millis(10)).await;
