@@ -5,6 +5,7 @@ pub mod recipe;
 pub mod text;
 
 mod data;
+mod form;
 mod limits;
 mod secret;
 mod template;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, GBK, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde_json::Value;
 
 /// A value as a step receives it where only text fits: text as it is, none as nothing, the rest as JSON.
@@ -13,9 +15,124 @@ pub fn of(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// Reads a file as people save it: UTF-8, or UTF-16 with its byte-order mark, or a legacy encoding such as GBK.
+/// Reads a file as people save it: UTF-8, UTF-16, or a legacy encoding such as GBK or Windows-1252.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    std::str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| error.to_string())
+    if bytes.starts_with(b"\xFF\xFE\0\0") || bytes.starts_with(b"\0\0\xFE\xFF") {
+        return Err("it is UTF-32; save it as UTF-8".to_owned());
+    }
+    let marked = Encoding::for_bom(bytes).or_else(|| unmarked_utf16(bytes).map(|encoding| (encoding, 0)));
+    let (encoding, mark_length) = match (marked, std::str::from_utf8(bytes)) {
+        (Some(marked), _) => marked,
+        (None, Ok(text)) => return Ok(Cow::Borrowed(text)),
+        (None, Err(_)) if bytes.contains(&0) => return Err("it holds binary data, not text".to_owned()),
+        (None, Err(_)) if is_damaged_utf8(bytes) => (UTF_8, 0),
+        (None, Err(_)) => (legacy_encoding(bytes), 0),
+    };
+    encoding
+        .decode_without_bom_handling_and_without_replacement(&bytes[mark_length..])
+        .ok_or_else(|| format!("it looks like {}, but some of it is not; save it as UTF-8", encoding.name()))
+}
+
+/// In UTF-16, spaces, digits, punctuation and line ends all have a zero byte, always on the same side.
+fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
+    let (units, []) = bytes.as_chunks::<2>() else { return None };
+    let units = &units[..units.len().min(2048)];
+    let is_ascii_text = |byte: u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let count =
+        |low: usize| units.iter().filter(|unit| is_ascii_text(unit[low]) && unit[1 - low] == 0).count();
+    let dominates = |most: usize, other: usize| most >= 2 && most * 5 >= units.len() && most > other * 4;
+    match (count(0), count(1)) {
+        _ if units.contains(&[0, 0]) => None,
+        (little, big) if dominates(little, big) => Some(UTF_16LE),
+        (little, big) if dominates(big, little) => Some(UTF_16BE),
+        _ => None,
+    }
+}
+
+/// Reading UTF-8 with a stray byte as a legacy encoding would garble all the rest without a word.
+fn is_damaged_utf8(bytes: &[u8]) -> bool {
+    let (mut sound, mut broken) = (0, 0);
+    for chunk in bytes.utf8_chunks() {
+        sound += chunk.valid().chars().filter(|letter| !letter.is_ascii()).count();
+        broken += usize::from(!chunk.invalid().is_empty());
+    }
+    sound >= 8 * broken
+}
+
+fn legacy_encoding(bytes: &[u8]) -> &'static Encoding {
+    const SAMPLE_BYTES: usize = 256 * 1024;
+    const ENOUGH_FOR_STATISTICS: usize = 64;
+    let first = bytes.iter().position(|byte| !byte.is_ascii()).unwrap_or(0).saturating_sub(64);
+    let sample = &bytes[first..bytes.len().min(first + SAMPLE_BYTES)];
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(sample, first + sample.len() == bytes.len());
+    let guess = detector.guess(None, Utf8Detection::Deny);
+    if sample.iter().filter(|byte| !byte.is_ascii()).count() >= ENOUGH_FOR_STATISTICS {
+        guess
+    } else if is_western(sample) {
+        WINDOWS_1252
+    } else if is_everyday_chinese(sample) {
+        GBK
+    } else {
+        guess
+    }
+}
+
+/// Western text has its accents and signs singly among ASCII, or in pairs within a Latin word (`Größe`).
+fn is_western(bytes: &[u8]) -> bool {
+    let mut runs = bytes.chunk_by(|left, right| left.is_ascii() == right.is_ascii());
+    let mut follows_letter = false;
+    let is_sparse = runs.all(|run| {
+        let fits = match *run {
+            [first, ..] if first.is_ascii() => true,
+            [_] => true,
+            [lead, trail] => follows_letter && !is_everyday_hanzi(lead, trail),
+            _ => false,
+        };
+        follows_letter = run.last().is_some_and(u8::is_ascii_alphabetic);
+        fits
+    });
+    // A rare Chinese character, or a Japanese one, also has one high byte, but next to other such characters.
+    is_sparse
+        && !bytes
+            .windows(4)
+            .any(|four| matches!(four, [0x81..=0x9F, _, 0x81..=0x9F, _]) && four[0] == four[2])
+}
+
+/// Whether this is valid GBK, and mostly from the 3,755 characters of daily use or their punctuation.
+fn is_everyday_chinese(mut bytes: &[u8]) -> bool {
+    let (mut everyday, mut rare) = (0, 0);
+    loop {
+        bytes = match *bytes {
+            [] => return everyday >= rare,
+            [0..=0x7F, ref rest @ ..] => rest,
+            [lead @ 0x81..=0xFE, trail @ (0x40..=0x7E | 0x80..=0xFE), ref rest @ ..] => {
+                let is_punctuation = matches!((lead, trail), (0xA1 | 0xA3, 0xA1..));
+                *if is_punctuation || is_everyday_hanzi(lead, trail) { &mut everyday } else { &mut rare } +=
+                    1;
+                rest
+            }
+            _ => return false,
+        };
+    }
+}
+
+fn is_everyday_hanzi(lead: u8, trail: u8) -> bool {
+    matches!((lead, trail), (0xB0..=0xD7, 0xA1..=0xFE))
+}
+
+/// Text for a message: in backticks, on one line, and cut short if it is long.
+pub(crate) fn quote(text: &str) -> String {
+    let mut letters = text.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let start: String = letters.by_ref().take(120).collect();
+    format!("`{start}{}`", if letters.next().is_some() { "…" } else { "" })
+}
+
+/// The first few of `names`, quoted, for a message.
+pub(crate) fn quote_all<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(20).map(quote).collect();
+    shown.join(", ") + if names.next().is_some() { ", …" } else { "" }
 }
 
 /// A size for a message, such as `16 MiB`.

@@ -29,7 +29,8 @@ impl Graph {
         let mut children = vec![Vec::new(); steps.len()];
         for (child, step) in steps.iter().enumerate() {
             for need in &step.needs {
-                let &parent = by_id.get(need).ok_or_else(|| format!("`{}` needs unknown `{need}`", step.id))?;
+                let &parent =
+                    by_id.get(need).ok_or_else(|| format!("`{}` needs unknown `{need}`", step.id))?;
                 dag.add_edge(nodes[parent], nodes[child], ());
                 parents[child].push(parent);
                 children[parent].push(child);

@@ -100,6 +100,9 @@ pub struct Step {
     /// An action step with the id `undo`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) undo: Option<Arc<Step>>,
+    /// The role of the workers on whose machines the step runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) runs_on: Option<String>,
     pub(crate) body: Body,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) reads: Reads,
