@@ -7,6 +7,9 @@ use serde_json::{Map, Value};
 use crate::recipe::scalar;
 use crate::text;
 
+/// Following a chain of references recurses, and may double the work at each link.
+const MOST_REFERENCES: usize = 24;
+
 /// Whether every field's schema can be used.
 pub(crate) fn check(form: &IndexMap<String, Value>) -> Result<(), String> {
     let faults = form.iter().filter_map(|(name, schema)| check_field(name, schema).err());
@@ -116,10 +119,24 @@ pub(crate) fn all_or_nothing<T>(value: T, faults: Vec<String>) -> Result<T, Stri
     if faults.is_empty() { Ok(value) } else { Err(faults.join("\n")) }
 }
 
+fn count_references(schema: &Value) -> usize {
+    match schema {
+        Value::Array(parts) => parts.iter().map(count_references).sum(),
+        Value::Object(keywords) => {
+            let own = ["$ref", "$dynamicRef", "$recursiveRef"].iter().any(|&key| keywords.contains_key(key));
+            usize::from(own) + keywords.values().map(count_references).sum::<usize>()
+        }
+        _ => 0,
+    }
+}
+
 fn compile(schema: &Value) -> Result<Validator, String> {
     let Value::Object(keywords) = schema else {
         return Err("write a map, such as `{type: string}` or `{enum: [low, high]}`".to_owned());
     };
+    if count_references(schema) > MOST_REFERENCES {
+        return Err(format!("it has more than {MOST_REFERENCES} `$ref`s"));
+    }
     // On a field, `required: true` and `required: false` are ours; JSON Schema's own takes a list.
     let mut keywords = keywords.clone();
     keywords.retain(|keyword, value| keyword != "required" || !value.is_boolean());
@@ -128,4 +145,74 @@ fn compile(schema: &Value) -> Result<Validator, String> {
         "/type" => "`type` is string, number, integer, boolean, array, object or null".to_owned(),
         _ => error.to_string(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn form(fields: Value) -> IndexMap<String, Value> {
+        serde_json::from_value(fields).unwrap()
+    }
+
+    fn submit(given: Value) -> Result<Value, String> {
+        let review = form(json!({
+            "risk": {"enum": ["low", "high"], "required": true},
+            "copies": {"type": "integer", "minimum": 1, "default": 1},
+            "note": {"type": "string", "required": false},
+        }));
+        validate(&review, serde_json::from_value(given).unwrap()).map(Value::from)
+    }
+
+    #[test]
+    fn defaults_are_filled_in_and_optional_fields_left_out() {
+        assert_eq!(submit(json!({"risk": "low"})), Ok(json!({"risk": "low", "copies": 1})));
+    }
+
+    #[test]
+    fn every_fault_is_reported_by_its_field() {
+        let expected = "there is no field `riks`; did you mean `risk`?\n\
+                        field `risk` is required\n\
+                        field `copies`: `0` is less than the minimum of 1";
+        assert_eq!(submit(json!({"riks": "low", "copies": 0})), Err(expected.to_owned()));
+    }
+
+    #[test]
+    fn typed_text_is_read_by_the_fields_schema() {
+        for (schema, text, expected) in [
+            (json!({"type": "string"}), "10", json!("10")),
+            (json!({"type": "number"}), "10.50", json!(10.5)),
+            (json!({"type": "number"}), "ten", json!("ten")),
+            (json!({"type": "boolean"}), "false", json!(false)),
+            (json!({"type": "array"}), "[a, 3.10]", json!(["a", "3.10"])),
+            (json!({"enum": ["1", 2]}), "1", json!("1")),
+            (json!({"enum": ["1", 2]}), "2", json!(2)),
+            (json!({}), "12", json!(12)),
+            (json!({}), "010", json!("010")),
+        ] {
+            assert_eq!(from_text(&schema, text), expected, "{schema}");
+        }
+    }
+
+    #[test]
+    fn a_schema_that_cannot_be_used_is_refused() {
+        for schema in [
+            json!({"type": "text"}),
+            json!("string"),
+            json!({"pattern": "("}),
+            json!({"$defs": {"a": {}}, "allOf": vec![json!({"$ref": "#/$defs/a"}); MOST_REFERENCES + 1]}),
+            json!({"type": "integer", "default": "one"}),
+            json!({"$ref": "#/definitions/missing"}),
+        ] {
+            assert!(check(&form(json!({"a": schema}))).unwrap_err().contains("`a`"), "{schema}");
+        }
+    }
+
+    #[test]
+    fn a_schema_that_refers_to_itself_does_not_overflow_the_stack() {
+        let schema = json!({"type": "string", "allOf": [{"$ref": "#"}]});
+        assert!(check_value(&schema, &json!(1)).is_err());
+    }
 }

@@ -80,23 +80,20 @@ fn legacy_encoding(bytes: &[u8]) -> &'static Encoding {
 
 /// Western text has its accents and signs singly among ASCII, or in pairs within a Latin word (`Größe`).
 fn is_western(bytes: &[u8]) -> bool {
-    let mut runs = bytes.chunk_by(|left, right| left.is_ascii() == right.is_ascii());
-    let mut follows_letter = false;
-    let is_sparse = runs.all(|run| {
-        let fits = match *run {
-            [first, ..] if first.is_ascii() => true,
+    let is_letter = |at: Option<usize>| at.and_then(|at| bytes.get(at)).is_some_and(u8::is_ascii_alphabetic);
+    let mut end = 0_usize;
+    bytes.chunk_by(|left, right| left.is_ascii() == right.is_ascii()).all(|run| {
+        let follows_letter = is_letter(end.checked_sub(1));
+        end += run.len();
+        match *run {
+            [0..=0x7F, ..] => true,
+            // These start the kana of Shift_JIS, whose second byte is often ASCII.
+            [0x81..=0x83] => false,
             [_] => true,
-            [lead, trail] => follows_letter && !is_everyday_hanzi(lead, trail),
+            [lead, trail] => follows_letter && (is_letter(Some(end)) || !is_everyday_hanzi(lead, trail)),
             _ => false,
-        };
-        follows_letter = run.last().is_some_and(u8::is_ascii_alphabetic);
-        fits
-    });
-    // A rare Chinese character, or a Japanese one, also has one high byte, but next to other such characters.
-    is_sparse
-        && !bytes
-            .windows(4)
-            .any(|four| matches!(four, [0x81..=0x9F, _, 0x81..=0x9F, _]) && four[0] == four[2])
+        }
+    })
 }
 
 /// Whether this is valid GBK, and mostly from the 3,755 characters of daily use or their punctuation.
@@ -156,4 +153,68 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter(|&(distance, _)| distance <= tolerance)
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use encoding_rs::{BIG5, SHIFT_JIS, WINDOWS_1251};
+
+    use super::*;
+
+    #[track_caller]
+    fn check(encoding: &'static Encoding, texts: &[&str]) {
+        for text in texts {
+            assert_eq!(decode(&encoding.encode(text).0).as_deref(), Ok(*text));
+        }
+    }
+
+    #[test]
+    fn short_chinese_is_read_as_gbk() {
+        check(
+            GBK,
+            &["name: 张三", "是", "姓名,金额\r\n王婷,100\r\n", "city: 北京", "A区,1", "客户: 朱镕基（总）"],
+        );
+        check(
+            GBK,
+            &[
+                "姓名,部门,金额\n张伟,财务部,1\n王芳,销售部,2\n李娜,人事部,3\n刘洋,研发部,4\n陈静,市场部,5\n杨磊,采购部,6\n",
+            ],
+        );
+    }
+
+    #[test]
+    fn western_text_is_read_as_windows_1252() {
+        check(
+            WINDOWS_1252,
+            &["Müller", "café", "Größe: 5 €", "São João", "AÇÃO", "it’s “fine”", "£5", "Zoë;Åsa", "été"],
+        );
+    }
+
+    #[test]
+    fn other_legacy_encodings_are_told_apart_given_a_sentence() {
+        check(SHIFT_JIS, &["これは日本語のテキストです。", "テスト"]);
+        check(WINDOWS_1251, &["Привет, это простой русский текст."]);
+        check(BIG5, &["這是一份繁體中文的文件，用來測試編碼的偵測是否正確，並且內容足夠長以供判斷。"]);
+    }
+
+    #[test]
+    fn unicode_is_read_with_or_without_its_mark() {
+        for text in ["\u{feff}名: 张三\r\n", "名: 张三\r\n"] {
+            let little = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            let big = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            for bytes in [Vec::from(text), little, big] {
+                assert_eq!(decode(&bytes).as_deref(), Ok("名: 张三\r\n"));
+            }
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_refused_with_its_cause() {
+        let cause = |bytes: &[u8]| decode(bytes).unwrap_err();
+        assert!(cause(b"PK\x03\x04\0\0\xff").contains("binary"));
+        assert!(cause(b"\xFF\xFE\0\0a\0\0\0").contains("UTF-32"));
+        assert!(
+            cause(&["这是一段被截断的中文文本".as_bytes(), b"\xE6"].concat()).contains("looks like UTF-8")
+        );
+    }
 }

@@ -165,6 +165,10 @@ impl Report {
         self.has_errors
     }
 
+    pub(super) fn last_help(&self) -> Option<&str> {
+        self.findings.last()?.help.as_deref()
+    }
+
     pub(super) fn error(&mut self, place: Place, message: impl Into<String>, help: impl Into<String>) {
         self.has_errors = true;
         self.add(Severity::Error, place, message.into(), help.into());

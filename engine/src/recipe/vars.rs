@@ -33,8 +33,8 @@ impl GivenVars {
     pub fn read_file(&mut self, path: impl AsRef<Path>, limits: &Limits) -> Result<(), Problems> {
         let mut report = Report::default();
         let file = source::read(path.as_ref(), None, limits, &mut report).map(|(_, file)| file);
-        // A var may be called `steps`, and is then no list of steps to count.
-        let limits = Limits { recipe_steps: usize::MAX, ..limits.clone() };
+        // A var may be called `steps` or `for_each`, and is then just a list.
+        let limits = Limits { recipe_steps: usize::MAX, items: usize::MAX, ..limits.clone() };
         let root = file.and_then(|file| yaml::parse(file, &limits, &mut 0, &mut report));
         if let Some(root) =
             root.as_ref().filter(|root| root.map().is_none() && !root.is_none() && !root.is_broken())

@@ -56,6 +56,11 @@ pub(super) fn report_too_many_steps(limits: &Limits, place: Place, report: &mut 
     report.error(place, message, "use `for_each`, or raise `limits.recipe_steps`");
 }
 
+pub(super) fn report_too_many_items(limits: &Limits, place: Place, report: &mut Report) {
+    let message = format!("`for_each` has more than {} items", limits.items);
+    report.error(place, message, "split the work, or raise `limits.items`");
+}
+
 fn offset(marker: &Marker) -> usize {
     marker.byte_offset().unwrap_or(marker.index())
 }
@@ -68,11 +73,12 @@ struct Measured {
     height: usize,
 }
 
-/// Lets steps be counted as they are read, so that far too many are refused before they fill memory.
+/// Lets steps and items be counted as they are read, so that far too many are refused before they fill memory.
 #[derive(Clone, Copy, PartialEq)]
 enum Holds {
     RecipeOrStep,
     Steps,
+    Items,
     Data,
 }
 
@@ -164,15 +170,13 @@ impl Builder<'_> {
     fn start(&mut self, is_map: bool, anchor: usize, tag: Option<&Tag>, place: Place) -> Option<()> {
         self.admits(tag, place);
         self.check_nesting(1, place)?;
-        let is_under_steps = |open: &Open| {
-            open.children.len() % 2 == 1 && open.children.last().and_then(Node::text) == Some("steps")
-        };
-        let holds = match self.open.last() {
-            None if is_map => Holds::RecipeOrStep,
-            Some(parent) if is_map && parent.holds == Holds::Steps => Holds::RecipeOrStep,
-            Some(parent) if !is_map && parent.holds == Holds::RecipeOrStep && is_under_steps(parent) => {
-                Holds::Steps
-            }
+        let parent = self.open.last();
+        let key =
+            parent.filter(|map| map.children.len() % 2 == 1).and_then(|map| map.children.last()?.text());
+        let holds = match (parent.map(|parent| parent.holds), key) {
+            (None | Some(Holds::Steps), _) if is_map => Holds::RecipeOrStep,
+            (Some(Holds::RecipeOrStep), Some("steps")) if !is_map => Holds::Steps,
+            (Some(Holds::RecipeOrStep), Some("for_each")) if !is_map => Holds::Items,
             _ => Holds::Data,
         };
         self.open.push(Open { is_map, holds, anchor, place, children: Vec::new(), weight: 2, height: 0 });
@@ -200,6 +204,10 @@ impl Builder<'_> {
                 self.steps += usize::from(parent.holds == Holds::Steps);
                 if self.steps > self.limits.recipe_steps {
                     report_too_many_steps(self.limits, node.place, self.report);
+                    return None;
+                }
+                if parent.holds == Holds::Items && parent.children.len() >= self.limits.items {
+                    report_too_many_items(self.limits, parent.place, self.report);
                     return None;
                 }
                 parent.weight += weight;
@@ -275,6 +283,8 @@ fn report_syntax(error: &ScanError, text: &str, file: Place, report: &mut Report
     let indentation = &line[..line.len() - line.trim_start().len()];
     let opens_template = |opening: &&str| line.contains(*opening);
     let help = match error.kind() {
+        // In `{{ x }} y`, the braces have just been reported as a map.
+        _ if line.contains("}}") && report.last_help() == Some(QUOTE_IT) => return,
         _ if indentation.contains('\t') => "indent with spaces; YAML does not allow tabs",
         ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
             "indent with spaces; YAML does not allow tabs"

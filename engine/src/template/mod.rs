@@ -58,6 +58,11 @@ pub(crate) fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%") || (text.contains("{#") && text.contains("#}"))
 }
 
+/// The template by which a condition is judged: `not` makes a boolean of any value.
+pub(crate) fn negation(expression: &str) -> String {
+    ["{{ not (", expression, ") }}"].concat()
+}
+
 /// Renders templates, compiling each source once and keeping it for as long as the renderer lives.
 #[derive(Debug)]
 pub(crate) struct Renderer {
@@ -105,8 +110,7 @@ impl Renderer {
 
     /// Whether an expression, written without braces, is true.
     pub(crate) fn test(&self, expression: &str, bindings: &Bindings) -> Result<bool, String> {
-        let source = ["{{ not (", expression, ") }}"].concat();
-        let negated = self.render(&source, &context::of(bindings));
+        let negated = self.render(&negation(expression), &context::of(bindings));
         negated.map(|value| value == false).map_err(|error| explain(&error, expression))
     }
 

@@ -9,6 +9,7 @@ use super::settings::{Settings, Work};
 use crate::action::Registered;
 use crate::form;
 use crate::recipe::Call;
+use crate::recipe::node::Node;
 
 impl Compiler<'_, '_> {
     pub(super) fn call(&mut self, action: &Registered, settings: &Settings<'_>, scope: &mut Scope) -> Call {
@@ -17,6 +18,8 @@ impl Compiler<'_, '_> {
         let mut call = Call { action: name.to_owned(), params: Map::new(), literal: Map::new() };
         let mut is_sound = !settings.has_unknown_keys;
         let required = || params::required(action.schema());
+        let environment = settings.get("env").and_then(Node::map).unwrap_or_default();
+        scope.own_environment = environment.iter().map(|entry| entry.key.clone()).collect();
         for entry in &settings.params {
             let key = &*entry.key;
             let schema = &action.schema()["properties"][key];

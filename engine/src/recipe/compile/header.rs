@@ -14,6 +14,10 @@ use crate::recipe::problem::Report;
 use crate::text::{self, quote};
 
 const EXAMPLE: &str = "the smallest recipe is `steps: [{run: echo hello}]`";
+const SCHEMA_KEYWORDS: &str = "type enum const default required title description examples format pattern \
+    minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength items minItems maxItems \
+    uniqueItems prefixItems contains properties minProperties maxProperties additionalProperties \
+    patternProperties unevaluatedProperties allOf anyOf oneOf";
 
 /// Whether the document is a map, so that reading can go on.
 pub(super) fn check_keys(root: &Node, report: &mut Report) -> bool {
@@ -101,28 +105,12 @@ fn typed_default(default: &Node, schema: Option<&Value>) -> Value {
 
 /// A field of a form, on a recipe or on a task.
 pub(super) fn checked_schema(field: &Entry, report: &mut Report) -> Option<Value> {
-    const KEYWORDS: [&str; 16] = [
-        "type",
-        "enum",
-        "const",
-        "default",
-        "required",
-        "title",
-        "description",
-        "minimum",
-        "maximum",
-        "minLength",
-        "maxLength",
-        "pattern",
-        "format",
-        "items",
-        "minItems",
-        "properties",
-    ];
     // JSON Schema ignores a keyword that it does not know, so a slip would switch a check off.
+    let keywords = || SCHEMA_KEYWORDS.split(' ');
     for entry in field.value.map().unwrap_or_default() {
-        let is_known = KEYWORDS.contains(&&*entry.key) || matches!(&*entry.key, "maxItems" | "$id" | "not");
-        if let Some(help) = report.suggest(&entry.key, KEYWORDS).filter(|_| !is_known) {
+        if !keywords().any(|keyword| keyword == &*entry.key)
+            && let Some(help) = report.suggest(&entry.key, keywords())
+        {
             report.error(entry.key_place, format!("JSON Schema has no keyword {}", quote(&entry.key)), help);
         }
     }

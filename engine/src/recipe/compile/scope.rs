@@ -1,5 +1,8 @@
 //! Checks the names in templates against what a step can see, and records what it reads.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use super::ancestry::Question;
 use super::outline::{Outline, Viewer};
 use super::{Compiler, Usage, literal};
@@ -27,6 +30,8 @@ pub(super) struct Scope {
     pub(super) has_output: bool,
     /// The engine itself looks at the value, so a reference to a secret would be of no use.
     pub(super) is_judged: bool,
+    /// The names that the step's `env` sets.
+    pub(super) own_environment: HashSet<Arc<str>>,
     pub(super) reads: Reads,
     pub(super) reads_item: bool,
     pub(super) reads_feedback: bool,
@@ -86,7 +91,13 @@ impl Compiler<'_, '_> {
         scope.is_judged = true;
         let (source, _) = self.template(&source, node.place, scope);
         scope.is_judged = false;
-        Some(source.strip_prefix("{{ ")?.strip_suffix(" }}")?.to_owned())
+        let expression = source.strip_prefix("{{ ")?.strip_suffix(" }}")?;
+        if let Err(fault) = template::lower(&template::negation(expression))
+            && template::lower(&source).is_ok()
+        {
+            self.error(node.place, format!("`{key}` cannot be read: {fault}"), "write one plain expression");
+        }
+        Some(expression.to_owned())
     }
 
     pub(super) fn lower(&self, source: &str) -> (String, Result<Lowered, String>) {

@@ -1,9 +1,12 @@
 //! Scripts are never templates. This finds the vars that one reads, and the templates written in it by mistake.
 
+use std::collections::HashSet;
+
 use super::Compiler;
 use super::scope::{BUILT_INS, Scope};
 use crate::recipe::env_name;
 use crate::recipe::node::Node;
+use crate::recipe::problem::Place;
 use crate::template::Use;
 use crate::text::{self, quote};
 
@@ -11,21 +14,37 @@ impl Compiler<'_, '_> {
     /// Records each `VAR_NAME` and `FEEDBACK` in a parameter.
     pub(super) fn note_environment(&mut self, node: &Node, scope: &mut Scope) {
         node.children().for_each(|child| self.note_environment(child, scope));
-        let words =
-            node.text().unwrap_or_default().split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        for word in words {
-            scope.reads_feedback |= word == "FEEDBACK";
-            match word.starts_with("VAR_").then(|| self.env_names.get(word)).flatten().map(Vec::as_slice) {
-                Some([var]) => scope.reads.vars.extend([(*var).to_owned()]),
-                Some(vars) => {
-                    let message = format!(
-                        "`{word}` could be any of the vars {}",
-                        text::quote_all(vars.iter().copied())
-                    );
-                    self.error_at(node.place, word, message, "rename one, or pass it through `env`");
-                }
-                None => {}
+        let Some(script) = node.text() else { return };
+        scope.reads_feedback |= script.contains("FEEDBACK");
+        let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let mut seen = HashSet::new();
+        for (start, _) in
+            script.match_indices("VAR_").filter(|&(start, _)| !script[..start].ends_with(is_word))
+        {
+            let word = script[start..].split(|letter| !is_word(letter)).next().unwrap_or_default();
+            if seen.insert(word) {
+                let is_expanded = script[..start].ends_with('$') || script[..start].ends_with("${");
+                self.note_var(word, is_expanded, node.place, scope);
             }
+        }
+    }
+
+    fn note_var(&mut self, word: &str, is_expanded: bool, place: Place, scope: &mut Scope) {
+        match self.env_names.get(word).map(Vec::as_slice) {
+            Some([var]) => scope.reads.vars.extend([(*var).to_owned()]),
+            Some(vars) => {
+                let message =
+                    format!("`{word}` could be any of the vars {}", text::quote_all(vars.iter().copied()));
+                self.error_at(place, word, message, "rename one, or pass it through `env`");
+            }
+            // A shell expands it to nothing without a word.
+            None if is_expanded && !scope.own_environment.contains(word) => {
+                let help = self.loader.report.suggest(word, self.env_names.keys().map(String::as_str));
+                let place = self.report().narrow(place, word);
+                let message = format!("no var gives {} a value", quote(word));
+                self.report().warn(place, message, help.as_deref().unwrap_or("declare it under `vars`"));
+            }
+            None => {}
         }
     }
 

@@ -11,7 +11,7 @@ use super::{Compiler, Effect, literal};
 use crate::recipe::keys::REPEAT_KEYS;
 use crate::recipe::node::{Kind, Node};
 use crate::recipe::scalar::Numbers;
-use crate::recipe::{Body, Call, OnCrash, OnError, Reads, Repeat, Step};
+use crate::recipe::{Body, Call, OnCrash, OnError, Reads, Repeat, Step, yaml};
 use crate::text::{self, quote};
 
 impl Compiler<'_, '_> {
@@ -152,20 +152,17 @@ impl Compiler<'_, '_> {
     }
 
     fn for_each(&mut self, node: &Node, scope: &mut Scope) -> Value {
-        let (value, count) = match node.map() {
-            Some(axes) => {
-                let lists = axes.iter().map(|axis| (&*axis.key, self.items(&axis.value, scope))).collect();
-                let lengths = axes.iter().filter_map(|axis| axis.value.list()).map(<[Node]>::len);
-                (lists, lengths.fold(1, usize::saturating_mul))
-            }
-            None => (self.items(node, scope), node.list().map_or(0, <[Node]>::len)),
-        };
-        let most = self.loader.limits.items;
-        if count > most {
-            let message = format!("`for_each` has more than {most} items");
-            self.error(node.place, message, "split the work, or raise `limits.items`");
+        let axes =
+            node.map().map_or_else(|| vec![node], |axes| axes.iter().map(|axis| &axis.value).collect());
+        let count = axes.into_iter().filter_map(Node::list).map(<[Node]>::len).fold(1, usize::saturating_mul);
+        if count > self.loader.limits.items {
+            yaml::report_too_many_items(self.loader.limits, node.place, self.report());
+            return Value::Null;
         }
-        value
+        match node.map() {
+            Some(axes) => axes.iter().map(|axis| (&*axis.key, self.items(&axis.value, scope))).collect(),
+            None => self.items(node, scope),
+        }
     }
 
     fn items(&mut self, node: &Node, scope: &mut Scope) -> Value {
