@@ -1,15 +1,24 @@
-//! `fromjson`, and the built-in filters that must agree with [`super::operators`] about numeric text.
+//! The JSON filters, and the built-in filters that must agree with [`super::operators`] about numeric text.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value, filters};
+use serde::Serialize;
+use serde_json::ser::{PrettyFormatter, Serializer};
 
-use super::convert::{from_json, require_defined, to_text, too_big};
+use super::convert::{BoundedText, from_json, require_defined, to_json, to_text, too_big};
 use super::invalid;
 use super::operators::{Number, add, describe, require_number, truth};
 
 pub(super) fn register(environment: &mut Environment<'static>, limit: u64) {
     environment.remove_global("debug");
+    environment.remove_filter("pprint");
     environment.add_filter("fromjson", fromjson);
+    environment.add_filter(
+        "tojson",
+        move |state: &State, value: &Value, indent: Option<Value>, options: Kwargs| {
+            tojson(state, value, indent, &options, limit)
+        },
+    );
     environment.add_filter("bool", truth);
     environment.add_filter("sum", sum);
     environment.add_filter("sort", sort);
@@ -38,6 +47,19 @@ pub(super) fn register(environment: &mut Environment<'static>, limit: u64) {
             join(state, list, joiner, &options, limit)
         },
     );
+    // These would read none as `None`, which is not how it prints.
+    for (name, builtin) in [
+        ("upper", Value::from_function(filters::upper)),
+        ("lower", Value::from_function(filters::lower)),
+        ("trim", Value::from_function(filters::trim)),
+        ("title", Value::from_function(filters::title)),
+        ("capitalize", Value::from_function(filters::capitalize)),
+    ] {
+        environment.add_filter(name, move |state: &mut State, value: &Value, rest: Rest<ValueOrKwargs>| {
+            let text = to_text(state, value, limit)?;
+            forward(&builtin, state, text.into(), rest)
+        });
+    }
     // Jinja's `int` and `float` turn what they cannot read into 0; here they do so only when given a default.
     let numeric = [
         ("round", Value::from_function(filters::round), false),
@@ -49,11 +71,19 @@ pub(super) fn register(environment: &mut Environment<'static>, limit: u64) {
         environment.add_filter(name, move |state: &mut State, value: &Value, rest: Rest<ValueOrKwargs>| {
             let has_default = takes_default && !rest.is_empty();
             let first = if has_default { value.clone() } else { require_number(state, value)?.into() };
-            let arguments: Vec<Value> =
-                [first].into_iter().chain(rest.0.into_iter().map(Value::from)).collect();
-            builtin.call(state, &arguments)
+            forward(&builtin, state, first, rest)
         });
     }
+}
+
+fn forward(
+    builtin: &Value,
+    state: &mut State,
+    first: Value,
+    rest: Rest<ValueOrKwargs>,
+) -> Result<Value, Error> {
+    let arguments: Vec<Value> = [first].into_iter().chain(rest.0.into_iter().map(Value::from)).collect();
+    builtin.call(state, &arguments)
 }
 
 fn fromjson(state: &State, value: &Value) -> Result<Value, Error> {
@@ -64,6 +94,32 @@ fn fromjson(state: &State, value: &Value) -> Result<Value, Error> {
     let json = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|error| invalid(format!("{} is not JSON: {error}", describe(value))))?;
     Ok(from_json(&json))
+}
+
+/// minijinja's own escapes for HTML, and allocates any indent that it is asked for.
+fn tojson(
+    state: &State,
+    value: &Value,
+    indent: Option<Value>,
+    options: &Kwargs,
+    limit: u64,
+) -> Result<String, Error> {
+    const SPACES: &[u8] = &[b' '; 16];
+    let indent = indent.or(options.get("indent")?).filter(Value::is_true);
+    options.assert_all_used()?;
+    let json = to_json(state, value, limit)?;
+    let mut out = BoundedText::new(limit);
+    let written = match indent {
+        None => serde_json::to_writer(&mut out, &json),
+        Some(indent) => {
+            let width = if indent.is_number() { indent.as_usize() } else { Some(2) };
+            let spaces = width.and_then(|width| SPACES.get(..width));
+            let spaces =
+                spaces.ok_or_else(|| invalid(format!("`tojson` indents by 0 to {} spaces", SPACES.len())))?;
+            json.serialize(&mut Serializer::with_formatter(&mut out, PrettyFormatter::with_indent(spaces)))
+        }
+    };
+    written.map(|()| out.into_string()).map_err(|_| too_big(limit))
 }
 
 /// Each item of a list, after its `attribute` (a dotted path) or else after itself.

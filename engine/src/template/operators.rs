@@ -36,6 +36,10 @@ pub(super) fn register(environment: &mut Environment<'static>, limit: u64) {
             calculate(operator, require_number(state, left)?, require_number(state, right)?)
         });
     }
+    environment
+        .add_test("divisibleby", |state: &State, value: &Value, by: &Value| leaves(state, value, by, 0));
+    environment.add_test("even", |state: &State, value: &Value| leaves(state, value, &2.into(), 0));
+    environment.add_test("odd", |state: &State, value: &Value| leaves(state, value, &2.into(), 1));
     environment.add_filter("__neg", |state: &State, value: &Value| {
         calculate("-", Number::Whole(0), require_number(state, value)?)
     });
@@ -78,7 +82,7 @@ impl Number {
         }
     }
 
-    pub(super) fn real(self) -> f64 {
+    fn real(self) -> f64 {
         match self {
             Self::Whole(whole) => whole as f64,
             Self::Real(real) => real,
@@ -187,6 +191,10 @@ fn is_in(state: &State, value: &Value, container: &Value) -> Result<bool, Error>
     }
 }
 
+fn leaves(state: &State, value: &Value, divisor: &Value, remainder: i64) -> Result<bool, Error> {
+    Ok(calculate("%", require_number(state, value)?, require_number(state, divisor)?)? == remainder.into())
+}
+
 fn is_list(value: &Value) -> bool {
     matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
 }
@@ -232,7 +240,7 @@ fn multiply(state: &State, left: &Value, right: &Value, limit: u64) -> Result<Va
 }
 
 /// Python's arithmetic, as in Jinja: `/` gives a float, and `//` and `%` round down.
-pub(super) fn calculate(operator: &str, left: Number, right: Number) -> Result<Value, Error> {
+fn calculate(operator: &str, left: Number, right: Number) -> Result<Value, Error> {
     if matches!(operator, "/" | "//" | "%") && right.real() == 0.0 {
         return Err(invalid("division by zero"));
     }

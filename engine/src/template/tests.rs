@@ -58,6 +58,8 @@ fn one_expression_keeps_its_type_and_text_prints_json() {
         ("{{ true ~ nothing ~ [1] ~ (false | string) }}", json!("true[1]false")),
         ("{{ list | join(', ') }}", json!("1, a, true")),
         ("{{ '[1, {\"a\": 2.5}]' | fromjson }}", json!([1, {"a": 2.5}])),
+        ("{{ '<a>' | tojson }} {{ [1] | tojson(indent=1) }}", json!("\"<a>\" [\n 1\n]")),
+        ("{{ nothing | trim | upper }}{{ '.a b' | trim('.') | title }}", json!("A B")),
         ("${#names[@]} %{x} }}", json!("${#names[@]} %{x} }}")),
     ]);
 }
@@ -138,6 +140,7 @@ fn numeric_text_compares_as_a_number() {
             "item.amount in [1, 9000]",
             "1000 <= item.amount < 10000",
             "'10' > 9",
+            "'5' is odd and item.amount is even and item.amount is divisibleby 9",
             "'2026-01-02' > '2026-01-01'",
             "name != 5",
             "'A' in name and 'z' not in map",
@@ -199,6 +202,7 @@ fn too_much_work_or_output_is_an_error() {
         ("{{ ['x' * 10**7] * 1000 }}", "limits.output_bytes"),
         ("{{ [1] * 10**10 }}", "limits.template_fuel"),
         ("{{ range(10**12) }}", "too many"),
+        ("{{ [[1]] | tojson(100) }}", "0 to 16 spaces"),
         ("{{ 9 ** 9 ** 99 }}", "out of range"),
         (nest, "levels deep"),
     ]);
