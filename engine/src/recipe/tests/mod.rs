@@ -50,6 +50,11 @@ struct Set {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+struct Write {
+    content: Value,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Http {
     url: Text,
     method: Option<Method>,
@@ -68,6 +73,7 @@ fn actions() -> Actions {
     Actions::default()
         .with(Echo::<Shell>("shell", Lane::Process, Default::default()))
         .with(Echo::<Set>("set", Lane::Instant, Default::default()))
+        .with(Echo::<Write>("file.write", Lane::Io, Default::default()))
         .with(Echo::<Http>("http", Lane::Io, Default::default()))
 }
 

@@ -57,6 +57,7 @@ steps:
   - run: true
   - {action: set, value: [3.10, 010, 1e3, yes, True, true, ~, 99999999999999999999, '1', +4912, !!str 2]}
   - {run: x, for_each: [3.10, 3.9, 010, 1e3, 7]}
+  - {action: file.write, content: 3.10}
 ";
     check_plan(
         recipe,
@@ -66,6 +67,7 @@ steps:
             "/steps/1/body/call/literal/run": "true",
             "/steps/2/body/call/params/value":
                 [3.1, "010", 1000.0, "yes", "True", true, null, "99999999999999999999", "1", "+4912", "2"],
+            "/steps/4/body/call/params/content": "3.10",
             "/steps/3/for_each": ["3.10", 3.9, "010", "1e3", 7],
         }),
     );
