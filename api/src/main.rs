@@ -1,1 +1,12 @@
-fn main(){}
+//! The `engine` binary.
+
+mod cli;
+mod config;
+mod examples;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    shadow_adapters::guardian::enter_if_called();
+    cli::main()
+}

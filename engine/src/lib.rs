@@ -1,14 +1,37 @@
 //! Recipes, the run and task state machine, and the driver that performs its effects.
+//!
+//! A door opens an [`Engine`], turns a request into one of its calls, and shows a [`view`] of the result.
+//! `docs/architecture.md` has the map.
 
 pub mod action;
 pub mod recipe;
 pub mod text;
+pub mod view;
 
+mod actor;
 mod data;
+mod driver;
+mod engine;
+mod error;
 mod form;
+mod ids;
 mod limits;
+mod repair;
+mod run;
 mod secret;
+mod status;
+mod store;
+mod task;
 mod template;
+mod time;
 
+pub use actor::{Caller, Door, Identity, Known};
+pub use engine::{Assignment, Change, Drive, Engine, Settings, Start, Submission, TaskAct};
+pub use error::Error;
+pub use ids::{RunId, TaskId};
 pub use limits::Limits;
+pub use repair::Repair;
+pub use run::{FileRef, Refusal, Verdict};
 pub use secret::Secrets;
+pub use status::{Status, TaskStatus};
+pub use store::{LoadedRun, RunFilter, TaskFilter};

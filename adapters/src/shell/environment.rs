@@ -7,6 +7,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use shadow_core::action::{Attempt, Text};
+use shadow_core::recipe::env_name;
 use shadow_core::text;
 
 /// The most that one argument, or one `NAME=value`, may take with its closing NUL.
@@ -28,7 +29,7 @@ pub(super) fn build(
     source: &[&str],
 ) -> Result<Vec<(String, OsString)>, String> {
     let vars =
-        attempt.vars().map(|(name, value)| Offer { name: var_name(name), text: value.text(ENTRY_BYTES) });
+        attempt.vars().map(|(name, value)| Offer { name: env_name(name), text: value.text(ENTRY_BYTES) });
     let item = attempt.item().map(|item| Offer { name: "ITEM".into(), text: item.text(ENTRY_BYTES) });
     let feedback = Offer { name: "FEEDBACK".into(), text: Some(attempt.feedback().into()) };
     let facts: [(&str, OsString); 6] = [
@@ -127,10 +128,6 @@ fn cannot_carry(what: &str, obstacle: &str) -> String {
     format!("`{what}` {obstacle}, which the environment cannot carry; pass it through `stdin`")
 }
 
-fn var_name(var: &str) -> String {
-    format!("VAR_{}", var.to_uppercase().replace(|character: char| !character.is_alphanumeric(), "_"))
-}
-
 /// Whether `name` is in `text` as a whole word, which covers `$NAME`, `${NAME}` and `os.environ["NAME"]`.
 fn mentions(text: &str, name: &str) -> bool {
     let is_word = |character: char| character.is_ascii_alphanumeric() || character == '_';
@@ -152,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_vars_name_is_upper_cased_with_underscores() {
-        assert_eq!(["city", "due-date.2", "金额"].map(var_name), ["VAR_CITY", "VAR_DUE_DATE_2", "VAR_金额"]);
+        assert_eq!(["city", "due-date.2", "金额"].map(env_name), ["VAR_CITY", "VAR_DUE_DATE_2", "VAR_金额"]);
     }
 
     #[test]

@@ -20,8 +20,9 @@ pub use registry::{Actions, Registered};
 pub use task::TaskParams;
 
 pub(crate) use attempt::{Report, Reporter};
-pub(crate) use log::{Finished, Kept};
+pub(crate) use log::Kept;
 pub(crate) use params::parse_span;
+pub(crate) use registry::read_params;
 pub(crate) use task::{OnDeadline, TaskKind};
 
 /// Something that a step can do. Its parameter type gives the recipe checks and the JSON Schema.

@@ -24,7 +24,10 @@ impl Actions {
     #[must_use]
     pub fn with(mut self, action: impl Action) -> Self {
         let about = action.about();
-        self.0.insert(about.name, Arc::new(Registered { about, schema: OnceLock::new(), action: Box::new(action) }));
+        self.0.insert(
+            about.name,
+            Arc::new(Registered { about, schema: OnceLock::new(), action: Box::new(action) }),
+        );
         self
     }
 

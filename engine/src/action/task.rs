@@ -66,6 +66,16 @@ pub(crate) enum TaskKind {
     Hitl,
 }
 
+impl TaskKind {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Human => "human",
+            Self::Shadow => "shadow",
+            Self::Hitl => "hitl",
+        }
+    }
+}
+
 pub(super) struct AskFor(pub(super) TaskKind);
 
 impl Action for AskFor {

@@ -1,6 +1,6 @@
 //! The steps of a recipe or a group, as a DAG.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use petgraph::algo::toposort;
@@ -59,9 +59,28 @@ impl Graph {
         &self.children[index]
     }
 
+    /// The steps that the one at `index` needs, directly or not.
+    pub(crate) fn ancestors(&self, index: usize) -> Vec<usize> {
+        reachable(&self.parents, index)
+    }
+
+    /// The steps that need the one at `index`, directly or not.
+    pub(crate) fn descendants(&self, index: usize) -> Vec<usize> {
+        reachable(&self.children, index)
+    }
+
     pub(crate) fn index_of(&self, id: &str) -> Option<usize> {
         self.by_id.get(id).copied()
     }
+}
+
+/// In the order of the file.
+fn reachable(edges: &[Vec<usize>], from: usize) -> Vec<usize> {
+    let (mut found, mut frontier) = (BTreeSet::new(), vec![from]);
+    while let Some(next) = frontier.pop() {
+        frontier.extend(edges[next].iter().filter(|&&index| found.insert(index)));
+    }
+    found.into_iter().collect()
 }
 
 impl PartialEq for Graph {

@@ -8,7 +8,7 @@ pub(super) const RECIPE_KEYS: [&str; 7] =
 pub(super) const REPEAT_KEYS: [&str; 4] = ["until", "max", "every", "within"];
 pub(super) const UNDO_KEYS: [&str; 7] =
     ["action", "description", "when", "retries", "retry_delay", "timeout", "on_crash"];
-pub(super) const STEP_KEYS: [&str; 20] = [
+pub(super) const STEP_KEYS: [&str; 19] = [
     "id",
     "description",
     "action",
@@ -28,7 +28,6 @@ pub(super) const STEP_KEYS: [&str; 20] = [
     "files",
     "once",
     "undo",
-    "runs_on",
 ];
 
 /// What to write in place of a step key that other workflow tools have.

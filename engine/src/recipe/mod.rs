@@ -26,11 +26,10 @@ pub use graph::Graph;
 pub use plan::{Plan, Step};
 pub use problem::Problems;
 pub use schema::schema;
-pub use vars::GivenVars;
+pub use vars::{GivenVars, env_name};
 
-pub(crate) use plan::{Body, Call, Include, OnCrash, OnError, Reads, Repeat};
+pub(crate) use plan::{Body, Call, Include, OnCrash, OnError, Reads, Repeat, is_default};
 pub(crate) use source::Source;
-pub(crate) use vars::env_name;
 
 /// A recipe that has been read and found sound.
 #[derive(Clone, Debug)]

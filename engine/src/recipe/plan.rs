@@ -100,9 +100,6 @@ pub struct Step {
     /// An action step with the id `undo`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) undo: Option<Arc<Step>>,
-    /// The role of the workers on whose machines the step runs.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) runs_on: Option<String>,
     pub(crate) body: Body,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) reads: Reads,
@@ -180,11 +177,38 @@ pub(crate) struct Reads {
     /// `run.status` or `run.error`.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) verdict: bool,
+    /// Some step's `.results`, which are worth building only then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) results: bool,
 }
 
 impl Step {
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    pub fn needs(&self) -> &[String] {
+        &self.needs
+    }
+
+    /// Its action's name, or `group`.
+    pub fn kind(&self) -> &str {
+        match &self.body {
+            Body::Call(call) => &call.action,
+            Body::Group(_) => "group",
+            Body::Include(_) => "recipe",
+        }
+    }
+
+    /// The keys that bear on whether and how often it runs, for an outline of the recipe.
+    pub fn remarks(&self) -> Vec<String> {
+        let flags =
+            [("for_each", self.for_each.is_some()), ("hitl", self.hitl), ("once", self.once.is_some())];
+        let more = [("always", self.always), ("undo", self.undo.is_some())];
+        let flags =
+            flags.into_iter().chain(more).filter(|(_, is_set)| *is_set).map(|(key, _)| key.to_string());
+        let when = self.when.iter().map(|when| format!("when {when}"));
+        flags.chain(when).chain(self.repeat.iter().map(|repeat| format!("until {}", repeat.until))).collect()
     }
 
     /// The steps inside a group or an included recipe.

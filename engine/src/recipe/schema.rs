@@ -112,7 +112,6 @@ fn step_keys(actions: Vec<&str>) -> Map<String, Value> {
         "files": texts("Paths or globs to keep as deliverables."),
         "once": described(text(), "A key; a step that has succeeded with it does not run again, in any run."),
         "undo": {"anyOf": [{"$ref": "#/definitions/undo"}, {"type": "null"}], "description": "Compensates this step."},
-        "runs_on": described(text(), "The role of the workers that run the step."),
     }))
 }
 

@@ -164,7 +164,7 @@ impl Var {
 }
 
 /// The environment variable in which a script finds a var.
-pub(crate) fn env_name(var: &str) -> String {
+pub fn env_name(var: &str) -> String {
     let letters = var.chars().map(|letter| if letter.is_alphanumeric() { letter } else { '_' });
     "VAR_".chars().chain(letters.flat_map(char::to_uppercase)).collect()
 }

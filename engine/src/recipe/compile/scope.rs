@@ -257,6 +257,8 @@ impl Compiler<'_, '_> {
     fn check_step_use(&mut self, id: &str, field: Option<&String>, place: Place, scope: &mut Scope) {
         let Some((level, index)) = self.require_ancestor(id, "reads", place) else { return };
         scope.reads.steps.insert(id.to_owned());
+        scope.reads.results |=
+            self.outlines[level].steps[index].has_for_each && field.is_none_or(|it| it == "results");
         match field.map(String::as_str) {
             Some("results") if !self.outlines[level].steps[index].has_for_each => {
                 let message = format!("step {} has no `for_each`, so it has no `results`", quote(id));

@@ -45,7 +45,7 @@ impl<'a> Work<'a> {
     fn takes_default(self, key: &str) -> bool {
         match (key, self) {
             ("timeout", Self::Action(action)) => action.about().name != "sleep",
-            ("retries" | "retry_delay" | "timeout" | "on_error" | "on_crash" | "hitl" | "runs_on", _) => {
+            ("retries" | "retry_delay" | "timeout" | "on_error" | "on_crash" | "hitl", _) => {
                 matches!(self, Self::Action(_))
             }
             _ => true,

@@ -78,7 +78,6 @@ impl Compiler<'_, '_> {
             files: None,
             once: None,
             undo: None,
-            runs_on: None,
             body: Body::Call(empty),
             reads: Reads::default(),
         });
@@ -103,10 +102,6 @@ impl Compiler<'_, '_> {
                     let choices = [("retry", OnCrash::Retry), ("ask", OnCrash::Ask), ("fail", OnCrash::Fail)];
                     step.on_crash = literal::choice(key, node, &choices, report);
                 }
-                "runs_on" if node.is_template() => {
-                    literal::mismatch(key, node, "a worker's role", "", report)
-                }
-                "runs_on" => step.runs_on = literal::text(key, node, report).map(String::from),
                 _ => {}
             }
             if let Some((message, help)) = misfit(key, &step, settings) {
@@ -243,7 +238,6 @@ fn misfit(key: &str, step: &Step, settings: &Settings<'_>) -> Option<(String, &'
         }
         ("hitl", Work::Task(_)) if step.hitl => on_task("it already waits for a person"),
         ("on_crash", Work::Task(_)) => on_task("an open task outlasts any crash"),
-        ("runs_on", Work::Task(_)) => on_task("write `role`"),
         _ => None,
     }
 }

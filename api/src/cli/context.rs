@@ -1,0 +1,155 @@
+//! What every command has at hand: the flags, the configuration and, once it asks, the engine.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use shadow_core::recipe::{GivenVars, Recipe};
+use shadow_core::{Caller, Door, Drive, Engine, Identity, LoadedRun};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::args::{Global, VarArgs};
+use super::progress::Progress;
+use super::{Failure, INTERRUPTED, output};
+use crate::config::{self, Config};
+
+pub(super) struct Context {
+    pub(super) flags: Global,
+    home: PathBuf,
+    config: Config,
+    engine: OnceCell<Engine>,
+    interrupt: OnceLock<CancellationToken>,
+}
+
+impl Context {
+    pub(super) fn new(flags: Global) -> Result<Self, Failure> {
+        let from_environment = std::env::var_os("ENGINE_HOME").map(PathBuf::from);
+        let home = config::home(flags.home.as_deref().or(from_environment.as_deref()))?;
+        let config = Config::read(&home)?;
+        Ok(Self { flags, home, config, engine: OnceCell::new(), interrupt: OnceLock::new() })
+    }
+
+    /// Opens the home, and creates it if need be.
+    pub(super) async fn engine(&self) -> Result<&Engine, Failure> {
+        let open = async || {
+            outlive_file_size_limit();
+            let mut settings =
+                self.config.settings(&self.home, self.flags.database.as_deref(), self.flags.jobs)?;
+            settings.on_stall = Arc::new(output::warning);
+            Ok(Engine::open(settings).await?)
+        };
+        self.engine.get_or_try_init(open).await
+    }
+
+    pub(super) async fn close(self) {
+        if let Some(engine) = self.engine.into_inner() {
+            engine.close().await;
+        }
+    }
+
+    pub(super) fn is_in_memory(&self) -> bool {
+        self.flags.database.as_deref() == Some(":memory:")
+    }
+
+    pub(super) async fn load(&self, run: &str) -> Result<LoadedRun, Failure> {
+        let engine = self.engine().await?;
+        Ok(engine.load(engine.find_run(run).await?).await?)
+    }
+
+    fn identity(&self) -> Identity {
+        let os_user = whoami::username().ok().or_else(|| std::env::var("USER").ok());
+        let name = self.flags.actor.as_ref().or(os_user.as_ref()).map_or("unknown", String::as_str);
+        let mut identity = Identity::asserted(name, Door::Cli);
+        identity.roles = self.flags.roles.clone();
+        identity.os_user = os_user;
+        identity.inside_step = std::env::var_os("ENGINE_RUN_ID").is_some_and(|run| !run.is_empty());
+        identity
+    }
+
+    /// Whoever is about to act.
+    pub(super) async fn caller(&self) -> Result<Caller, Failure> {
+        Ok(self.engine().await?.identify(self.identity()).await?)
+    }
+
+    /// Whoever is only looking.
+    pub(super) async fn onlooker(&self) -> Result<Caller, Failure> {
+        Ok(self.engine().await?.recognise(self.identity()).await?)
+    }
+
+    pub(super) fn check_recipe(&self, path: &Path) -> Result<Recipe, shadow_core::recipe::Problems> {
+        Recipe::load(path, &shadow_adapters::actions(), &self.config.limits)
+    }
+
+    /// Reads a recipe, and prints its warnings.
+    pub(super) fn recipe(&self, path: &Path) -> Result<Recipe, Failure> {
+        let recipe = self.check_recipe(path)?;
+        output::problems(recipe.warnings());
+        Ok(recipe)
+    }
+
+    pub(super) fn vars(&self, args: &VarArgs) -> Result<GivenVars, Failure> {
+        let mut vars = GivenVars::default();
+        args.files.iter().try_for_each(|file| vars.read_file(file, &self.config.limits))?;
+        args.pairs.iter().for_each(|(name, text)| vars.set_typed(name, text));
+        Ok(vars)
+    }
+
+    /// Takes a run as far as it will go, showing its progress.
+    pub(super) async fn drive(
+        &self,
+        run: LoadedRun,
+        set_up: impl FnOnce(&mut Drive),
+    ) -> Result<LoadedRun, Failure> {
+        let progress = Progress::start();
+        let mut drive = Drive::default();
+        (drive.interrupt, drive.observer) = (self.interrupt().clone(), progress.clone());
+        set_up(&mut drive);
+        let driven = self.engine().await?.drive(run, &drive).await;
+        progress.finish();
+        Ok(driven?)
+    }
+
+    /// The first Ctrl-C pauses the run in good order. The second leaves at once, as a crash would.
+    pub(super) fn interrupt(&self) -> &CancellationToken {
+        self.interrupt.get_or_init(|| {
+            let token = CancellationToken::new();
+            #[cfg(unix)]
+            let presses = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
+            #[cfg(windows)]
+            let presses = tokio::signal::windows::ctrl_c();
+            if let Ok(mut presses) = presses {
+                let token = token.clone();
+                tokio::spawn(async move {
+                    presses.recv().await;
+                    token.cancel();
+                    presses.recv().await;
+                    std::process::exit(INTERRUPTED.into());
+                });
+            }
+            token
+        })
+    }
+
+    /// A command line to print for someone to copy, which reaches the same home from any folder.
+    pub(super) fn command(&self, words: &[&str]) -> String {
+        let home = self.home.to_string_lossy();
+        let home = self.flags.home.iter().flat_map(|_| ["--home", &home]);
+        let quote = |word| shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default();
+        ["engine"]
+            .into_iter()
+            .chain(words.iter().copied())
+            .chain(home)
+            .map(quote)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+/// Past `ulimit -f`, a write should fail like one on a full disk, and be tried again.
+fn outlive_file_size_limit() {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
+    }
+}

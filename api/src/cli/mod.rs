@@ -1,0 +1,121 @@
+//! The command line: each command turns its arguments into a call on the engine, and prints the result.
+
+mod args;
+mod author;
+mod context;
+mod graph;
+mod inspect;
+mod markdown;
+mod output;
+mod progress;
+mod repair;
+mod report;
+mod run;
+mod task;
+mod task_view;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde_json::json;
+use shadow_core::recipe::Problems;
+
+use self::args::{Cli, Command};
+use self::context::Context;
+
+const FAILED: u8 = 1;
+const REFUSED: u8 = 2;
+const PARKED: u8 = 3;
+/// What a shell reports for Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+/// A command's exit code, or why it did nothing.
+type Exit = Result<u8, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Recipe(#[from] Problems),
+    #[error(transparent)]
+    Engine(#[from] shadow_core::Error),
+    #[error("cannot write the result: {0}")]
+    Output(#[from] std::io::Error),
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self::Usage(message)
+    }
+}
+
+impl Failure {
+    fn print(&self) {
+        match self {
+            Self::Recipe(problems) => output::problems(problems),
+            _ => output::error(&self.to_string()),
+        }
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let wants_json = global.json;
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(
+            |runtime| {
+                let outcome = runtime.block_on(async {
+                    let context = Context::new(global)?;
+                    let outcome = dispatch(&context, command).await;
+                    context.close().await;
+                    outcome
+                });
+                // A step that was given up may still be blocked on a file.
+                runtime.shutdown_background();
+                outcome
+            },
+        );
+    ExitCode::from(match outcome {
+        Ok(code) => code,
+        Err(Failure::Output(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
+        Err(failure) => {
+            failure.print();
+            match &failure {
+                Failure::Recipe(problems) if wants_json => {
+                    _ = output::json(&json!({"error": failure.to_string(), "problems": problems}))
+                }
+                Failure::Usage(_) | Failure::Engine(_) if wants_json => {
+                    _ = output::json(&json!({"error": failure.to_string()}))
+                }
+                _ => {}
+            }
+            REFUSED
+        }
+    })
+}
+
+async fn dispatch(context: &Context, command: Command) -> Exit {
+    match command {
+        Command::Run(args) => run::run(context, args).await,
+        Command::Resume(args) if args.change.is_given() => repair::amend(context, args).await,
+        Command::Resume(args) => run::resume(context, args).await,
+        Command::Resolve(args) => run::resolve(context, args).await,
+        Command::Cancel(args) => run::cancel(context, args).await,
+        Command::Fork(args) => repair::fork(context, args).await,
+        Command::Task(command) => task::dispatch(context, command).await,
+        Command::Runs { status, recipe, limit } => inspect::runs(context, status, recipe, limit).await,
+        Command::Show { run } => inspect::show(context, &run).await,
+        Command::Logs { run, step } => inspect::logs(context, &run, step.as_deref()).await,
+        Command::Files { run, out } => inspect::files(context, &run, out.as_deref()).await,
+        Command::Timeline { run } => inspect::timeline(context, &run).await,
+        Command::Replay { run, until } => inspect::replay(context, &run, until).await,
+        Command::Rebuild => inspect::rebuild(context).await,
+        Command::New { example, list } => author::new(context, example.as_deref(), list),
+        Command::Check { recipes } => author::check(context, &recipes),
+        Command::Graph { recipe, format } => graph::print(context, &recipe, format),
+        Command::Actions { name } => author::actions(context, name.as_deref()),
+        Command::Schema => author::schema(),
+    }
+}

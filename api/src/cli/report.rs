@@ -1,0 +1,171 @@
+//! Saying where a run stands, and the exact commands that take it further.
+
+use std::fmt::Write;
+use std::io::{self, IsTerminal};
+
+use console::style;
+use serde_json::Value;
+use shadow_core::view::{RunView, StepView, WaitingOn};
+use shadow_core::{LoadedRun, Status, text};
+
+use super::context::Context;
+use super::output::{self, indented, one_line};
+use super::{Exit, FAILED, INTERRUPTED, PARKED, task_view};
+
+const MOST_WAITS: usize = 10;
+
+/// The end of `run`, `resume` and `fork`.
+pub(super) fn outcome(context: &Context, run: &LoadedRun) -> Exit {
+    let view = run.view();
+    note_standing(context, run, &view);
+    let printed = match (&view.output, context.flags.json) {
+        (_, true) => output::json(&view),
+        (Value::Null, _) => Ok(()),
+        (Value::String(text), _) if io::stdout().is_terminal() => output::print(&output::plain(text)),
+        (Value::String(text), _) => output::print(text),
+        (other, _) => output::print(&format!("{other:#}")),
+    };
+    // A reader that has gone must not turn a failed run into exit code 0.
+    printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    Ok(exit_code(context, run.status()))
+}
+
+pub(super) fn exit_code(context: &Context, status: Status) -> u8 {
+    match status {
+        Status::Succeeded => 0,
+        Status::Failed | Status::Cancelled => FAILED,
+        Status::Running | Status::Paused if context.interrupt().is_cancelled() => INTERRUPTED,
+        _ => PARKED,
+    }
+}
+
+pub(super) fn note_standing(context: &Context, run: &LoadedRun, view: &RunView) {
+    let summary = &view.summary;
+    let state = match (summary.status, summary.ended_at) {
+        (Status::Succeeded, Some(ended)) => {
+            format!("succeeded in {}", output::duration(ended - summary.started_at))
+        }
+        (Status::Failed, _) => "failed".into(),
+        (Status::Cancelled, _) => "was cancelled".into(),
+        (Status::AwaitingHuman, _) => "is waiting for a person".into(),
+        (status, _) => format!("is {status}"),
+    };
+    let state = output::mark(summary.status).1.for_stderr().bold().apply_to(state);
+    output::note(&format!(
+        "Run {} of {} {state}.\n{}",
+        summary.id,
+        one_line(&summary.recipe, 80),
+        next_steps(context, run, view)
+    ));
+    if summary.status.is_parked() && context.is_in_memory() {
+        output::warning("the journal is in memory, so this run ends with the command");
+    } else if let Some(time) = summary.wake_at {
+        let resume = context.command(&["resume", &summary.id.to_string(), "--wait"]);
+        output::warning(&format!(
+            "nothing is running to fire its timer at {}; this waits for it: {resume}",
+            output::time(time)
+        ));
+    }
+}
+
+/// What went wrong or what is waiting, each with the command that answers it.
+fn next_steps(context: &Context, run: &LoadedRun, view: &RunView) -> String {
+    let id = view.summary.id.to_string();
+    let mut text = view.error.as_deref().map(|error| indented(error, "  ")).unwrap_or_default();
+    let mut hint = |what: &str, words: &[&str]| _ = writeln!(text, "  {what}: {}", context.command(words));
+    match view.summary.status {
+        Status::Failed if run.can_retry() => {
+            hint("Its logs", &["logs", &id]);
+            hint("To try again", &["resume", &id]);
+        }
+        Status::Paused => hint("To go on", &["resume", &id]),
+        _ => {}
+    }
+    let open: Vec<_> = view.tasks.iter().filter(|task| task.status.is_open()).collect();
+    for task in open.iter().take(MOST_WAITS).filter_map(|task| run.task(task.id)) {
+        let summary = &task.summary;
+        let whom = task_view::addressee(summary).map(|whom| format!(" ({whom})")).unwrap_or_default();
+        _ = writeln!(text, "\n  {}: {}{whom}", summary.step, one_line(&summary.title, 100));
+        _ = writeln!(text, "    {}", task_view::approve_command(context, &task));
+        _ = writeln!(text, "    {}", context.command(&["task", "show", &summary.id.to_string()]));
+    }
+    if open.len() > MOST_WAITS {
+        let list = context.command(&["task", "list", "--run", &id]);
+        _ = writeln!(text, "\n  and {} more: {list}", open.len() - MOST_WAITS);
+    }
+    for wait in view.waits.iter().take(MOST_WAITS) {
+        let step = &wait.step;
+        _ = match &wait.on {
+            WaitingOn::Resolve { error } => {
+                let verdicts = ["--done", "--retry", "--fail"]
+                    .map(|verdict| context.command(&["resolve", &id, step, verdict]));
+                let error = indented(error, "    ");
+                writeln!(
+                    text,
+                    "\n  {step}: {}    Find out what happened, then run one of:\n    {}",
+                    error.trim_start(),
+                    verdicts.join("\n    ")
+                )
+            }
+            WaitingOn::Timer { until } => writeln!(text, "\n  {step}: waits until {}", output::time(*until)),
+            WaitingOn::Once { run_id, holder } => {
+                let resume = context.command(&["resume", &id]);
+                writeln!(
+                    text,
+                    "\n  {step}: `{holder}` of run {run_id} holds its `once` key. When that has ended:\n    {resume}"
+                )
+            }
+            _ => Ok(()),
+        };
+    }
+    if view.waits.len() > MOST_WAITS {
+        _ = writeln!(
+            text,
+            "\n  and {} more: {}",
+            view.waits.len() - MOST_WAITS,
+            context.command(&["show", &id, "--json"])
+        );
+    }
+    text
+}
+
+/// `show` and `replay`. Only a run as it is now comes with commands.
+pub(super) fn describe(context: &Context, view: &RunView, current: Option<&LoadedRun>) -> String {
+    let summary = &view.summary;
+    let field = |name: &str, value: String| vec![style(name).dim().to_string(), value];
+    let mut fields = vec![
+        field("run", summary.id.to_string()),
+        field("recipe", one_line(&summary.recipe, 100)),
+        field("status", output::status(summary.status)),
+        field("started", output::time(summary.started_at)),
+    ];
+    fields.extend(summary.ended_at.map(|ended| field("took", output::duration(ended - summary.started_at))));
+    fields.extend(view.forked_from.map(|original| field("fork of", original.to_string())));
+    fields.extend(view.forks.iter().map(|fork| field("forked as", fork.to_string())));
+    fields.extend((!view.output.is_null()).then(|| field("output", one_line(&text::of(&view.output), 200))));
+    let steps = output::table(view.steps.iter().map(step_row));
+    let next = current.map_or_else(
+        || indented(view.error.as_deref().unwrap_or(""), "  "),
+        |run| next_steps(context, run, view),
+    );
+    format!("{}\n{steps}\n{}", output::table(fields), next.trim_start_matches('\n'))
+}
+
+fn step_row(step: &StepView) -> Vec<String> {
+    let (mark, colour) = output::mark(step.status);
+    let items = step.items.iter().flatten().map(|(status, count)| format!("{count} {status}"));
+    let effort = match (step.round, step.attempts) {
+        (2.., _) => Some(format!("round {}", step.round)),
+        (_, 2..) => Some(format!("{} attempts", step.attempts)),
+        _ => None,
+    };
+    let remarks: Vec<_> = items.chain(effort).chain(step.undone.then(|| "undone".into())).collect();
+    let output = || if step.items.is_some() { "".into() } else { text::of(&step.output) };
+    let detail = one_line(&step.error.as_deref().map_or_else(output, Into::into), 60);
+    vec![
+        format!("{} {}", colour.apply_to(mark), step.id),
+        output::status(step.status),
+        remarks.join(", "),
+        detail,
+    ]
+}

@@ -1,0 +1,162 @@
+//! `run`, `resume`, `resolve` and `cancel`.
+
+use futures_util::{StreamExt, stream};
+use serde_json::{Map, Value, json};
+use shadow_core::recipe::Plan;
+use shadow_core::{Error, LoadedRun, Refusal, Start, Status, Verdict, text};
+
+use super::args::{CancelArgs, ResolveArgs, ResumeArgs, RunArgs};
+use super::context::Context;
+use super::{Exit, FAILED, Failure, PARKED, REFUSED, graph, output, report};
+
+/// How many runs a bare `resume` drives at once.
+const RUNS_AT_ONCE: usize = 64;
+
+pub(super) async fn run(context: &Context, args: RunArgs) -> Exit {
+    let recipe = context.recipe(&args.recipe)?;
+    let vars = recipe.plan().bind(&context.vars(&args.vars)?, &Map::new())?;
+    if args.dry_run {
+        return print_plan(context, recipe.plan(), vars);
+    }
+    let dir =
+        std::env::current_dir().map_err(|error| format!("cannot tell which folder this is: {error}"))?;
+    let mut start = Start::new(vars, dir);
+    start.key = args.key;
+    // From here on, Ctrl-C must leave the run paused.
+    context.interrupt();
+    let run = context.engine().await?.start(&context.caller().await?, &recipe, start).await?;
+    output::note(&format!("Run {}", run.id()));
+    let run = context.drive(run, |drive| (drive.follows, drive.waits) = (true, args.wait)).await?;
+    report::outcome(context, &run)
+}
+
+fn print_plan(context: &Context, plan: &Plan, vars: Map<String, Value>) -> Exit {
+    if context.flags.json {
+        output::json(&json!({"recipe": plan.name(), "vars": vars, "steps": graph::outline(plan.steps())}))?;
+    } else {
+        let vars = vars.iter().map(|(name, value)| {
+            format!("  {} = {}\n", output::plain(name), output::one_line(&text::of(value), 100))
+        });
+        let (name, vars) = (output::plain(plan.name()), vars.collect::<String>());
+        output::print(&format!("{name}\n{vars}\n{}", graph::text(plan.steps())))?;
+    }
+    Ok(0)
+}
+
+pub(super) async fn resume(context: &Context, args: ResumeArgs) -> Exit {
+    let Some(run) = &args.run else { return resume_all(context, args.wait).await };
+    let mut run = context.load(run).await?;
+    if run.status() == Status::Failed {
+        match context.engine().await?.retry(&mut run, &context.caller().await?, &args.change.reason).await {
+            Err(Error::Refused(rejected @ Refusal::Rejected { .. })) => output::error(&rejected.to_string()),
+            // Another process got there first, and this one follows it.
+            Err(Error::Refused(_)) if run.status() != Status::Failed => {}
+            retried => retried?,
+        }
+    }
+    go_on(context, run, args.wait).await
+}
+
+pub(super) async fn go_on(context: &Context, run: LoadedRun, waits: bool) -> Exit {
+    let run = context
+        .drive(run, |drive| (drive.follows, drive.lifts_pause, drive.waits) = (true, true, waits))
+        .await?;
+    report::outcome(context, &run)
+}
+
+/// One run that cannot go on does not hold up the others.
+async fn resume_all(context: &Context, waits: bool) -> Exit {
+    let engine = context.engine().await?;
+    let resume = async |id| {
+        let run = context
+            .drive(engine.load(id).await?, |drive| (drive.follows, drive.waits) = (true, waits))
+            .await?;
+        let view = run.view();
+        report::note_standing(context, &run, &view);
+        Ok::<_, Failure>(view)
+    };
+    let stranded = stream::iter(engine.stranded_runs().await?);
+    let outcomes: Vec<_> =
+        stranded.map(async |id| (id, resume(id).await)).buffer_unordered(RUNS_AT_ONCE).collect().await;
+    let (mut views, mut codes) = (Vec::new(), Vec::new());
+    for (id, outcome) in outcomes {
+        match outcome {
+            Ok(view) => {
+                codes.push(report::exit_code(context, view.summary.status));
+                views.push(view);
+            }
+            Err(failure) => {
+                codes.push(REFUSED);
+                output::error(&format!("run {id}: {failure}"));
+            }
+        }
+    }
+    views.sort_by_key(|view| view.summary.id);
+    if context.flags.json {
+        output::json(&views)?;
+    } else if codes.is_empty() {
+        output::note("No run needs resuming.");
+    }
+    let gravity =
+        |code: &u8| [0, PARKED, FAILED, REFUSED].iter().position(|it| it == code).unwrap_or(usize::MAX);
+    Ok(codes.into_iter().max_by_key(gravity).unwrap_or(0))
+}
+
+pub(super) async fn resolve(context: &Context, args: ResolveArgs) -> Exit {
+    let verdict = match args {
+        ResolveArgs { done: true, .. } => Verdict::Done,
+        ResolveArgs { retry: true, .. } => Verdict::Retry,
+        _ => Verdict::Fail,
+    };
+    let output = args.output.as_deref().map_or(Ok(Value::Null), serde_json::from_str);
+    let output = output
+        .map_err(|error| format!("--output is not JSON ({error}); text goes in quotes, as in '\"done\"'"))?;
+    let mut run = context.load(&args.run).await?;
+    let caller = context.caller().await?;
+    context.engine().await?.resolve(&mut run, &caller, &args.step, (verdict, output), &args.reason).await?;
+    print_carried_on(context, run, false).await
+}
+
+pub(super) async fn cancel(context: &Context, args: CancelArgs) -> Exit {
+    let mut run = context.load(&args.run).await?;
+    context.engine().await?.cancel(&mut run, &context.caller().await?, args.force, &args.reason).await?;
+    // Following the owner means that the run's processes are gone when this returns.
+    print_carried_on(context, run, true).await
+}
+
+async fn print_carried_on(context: &Context, run: LoadedRun, follows: bool) -> Exit {
+    let run = carry_on(context, run, follows).await?;
+    if context.flags.json {
+        output::json(&run.view())?;
+    }
+    Ok(0)
+}
+
+/// After an act has been recorded: leaves the run to its live owner, or drives it, or says how to.
+pub(super) async fn carry_on(context: &Context, run: LoadedRun, follows: bool) -> Result<LoadedRun, Failure> {
+    let (engine, id) = (context.engine().await?, run.id());
+    let resume = context.command(&["resume", &id.to_string()]);
+    if run.status().is_parked() {
+        return Ok(run);
+    }
+    if context.flags.no_drive && !run.status().has_ended() {
+        output::note(&format!("Recorded. To carry the run on: {resume}"));
+        return Ok(run);
+    }
+    match context.drive(run, |drive| drive.follows = follows).await {
+        Ok(run) if run.status() == Status::Running => {
+            output::note(&format!("Run {id} goes on in the process that owns it."));
+            Ok(run)
+        }
+        Ok(run) => {
+            report::note_standing(context, &run, &run.view());
+            Ok(run)
+        }
+        Err(obstacle) => {
+            output::warning(&format!(
+                "recorded, but the run cannot go on from here: {obstacle}\n  To carry it on: {resume}"
+            ));
+            Ok(engine.load(id).await?)
+        }
+    }
+}

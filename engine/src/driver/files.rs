@@ -1,0 +1,118 @@
+//! A run's deliverables: keeping them as blobs, putting back missing ones, and checking that none changed.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest as _, Sha256};
+
+use super::perform::Workshop;
+use crate::Error;
+use crate::run::{FileRef, State, latest_files};
+
+impl Workshop {
+    pub(super) async fn keep(&self, patterns: Vec<String>, lenient: bool) -> Result<Vec<FileRef>, String> {
+        let dir = self.dir.clone();
+        let paths = tokio::task::spawn_blocking(move || find(&dir, &patterns, lenient)).await;
+        let mut files = Vec::new();
+        for path in paths.map_err(|error| error.to_string())?.map_err(|error| format!("`files`: {error}"))? {
+            let name = path.strip_prefix(&self.dir).unwrap_or(&path).components().collect::<PathBuf>();
+            let name = name
+                .to_str()
+                .ok_or_else(|| format!("`files`: the name of {} is not UTF-8", name.display()))?;
+            let kept = self.engine.journal.blobs().put_file(&path).await;
+            let (sha256, size) = kept.map_err(|error| format!("`files`: {error}"))?;
+            files.push(FileRef { name: name.into(), sha256, size, path: None });
+        }
+        Ok(files)
+    }
+
+    pub(super) async fn restore_missing(&self, state: &State) -> Result<(), Error> {
+        if state.has_files && self.dir.is_dir() {
+            for file in latest_files(state.instances.values()) {
+                self.restore_if_missing(&file).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn restore_if_missing(&self, file: &FileRef) -> Result<(), Error> {
+        let path = self.dir.join(file.place());
+        if path.symlink_metadata().is_err() {
+            self.engine.journal.blobs().copy_to(&file.sha256, &path).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn verify(&self, files: &[FileRef]) -> Result<(), String> {
+        for file in files {
+            let name = &file.name;
+            self.restore_if_missing(file).await.map_err(|error| format!("`{name}` is missing: {error}"))?;
+            let path = self.dir.join(file.place());
+            match tokio::task::spawn_blocking(move || hash(&path))
+                .await
+                .unwrap_or_else(|error| Err(error.into()))
+            {
+                Ok(found) if found == *file.sha256.as_bytes() => {}
+                Ok(_) => {
+                    return Err(format!("`{name}` has changed on disk, and is not the file that was shown"));
+                }
+                Err(error) => return Err(format!("`{name}` cannot be read to check it ({error})")),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn hash(path: &Path) -> io::Result<[u8; 32]> {
+    // Opening a pipe that stands in the file's place would wait for ever.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let (mut file, mut hasher, mut buffer) = (std::fs::File::open(path)?, Sha256::new(), vec![0; 64 * 1024]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hasher.finalize().into()),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}
+
+/// A name that exists is taken as it is, so `report [final].pdf` is no pattern. A folder gives all its files.
+fn find(dir: &Path, patterns: &[String], lenient: bool) -> Result<BTreeSet<PathBuf>, String> {
+    let mut found = BTreeSet::new();
+    for pattern in patterns {
+        let path = dir.join(pattern);
+        if pattern.is_empty() {
+            return Err("a path is empty".into());
+        } else if path.exists() {
+            add(path, &mut found)?;
+        } else if pattern.contains(['*', '?', '[']) {
+            let whole = Path::new(&glob::Pattern::escape(&dir.to_string_lossy())).join(pattern);
+            let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+            let matches = glob::glob_with(&whole.to_string_lossy(), options);
+            for path in matches.map_err(|error| format!("`{pattern}` is no valid pattern: {}", error.msg))? {
+                add(path.map_err(|error| error.to_string())?, &mut found)?;
+            }
+        } else if !lenient {
+            return Err(format!("the step left no file `{pattern}` in {}", dir.display()));
+        }
+    }
+    Ok(found)
+}
+
+fn add(path: PathBuf, found: &mut BTreeSet<PathBuf>) -> Result<(), String> {
+    if path.is_file() {
+        found.insert(path);
+    } else if path.is_dir() {
+        let unreadable = |error: io::Error| format!("cannot list {}: {error}", path.display());
+        for entry in path.read_dir().map_err(unreadable)? {
+            let inner = entry.map_err(unreadable)?.path();
+            // A link to a folder could lead in a circle.
+            if !(inner.is_symlink() && inner.is_dir()) {
+                add(inner, found)?;
+            }
+        }
+    }
+    Ok(())
+}

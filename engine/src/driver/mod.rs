@@ -1,0 +1,274 @@
+//! The driver: the loop that commits what the scheduler decides, and only then performs it.
+
+mod files;
+mod lanes;
+mod perform;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shadow_journal::Head;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use perform::{check_output, spool_path};
+
+use self::lanes::Permits;
+use self::perform::Workshop;
+use crate::action::{self, Lane};
+use crate::run::schedule::{Effect, Finding, Report, Scheduler, Ticket};
+use crate::run::{Record, Run, StepPath};
+use crate::store::{LoadedRun, appendix};
+use crate::view::announce;
+use crate::{Drive, Engine, Error, time};
+
+/// The bounds on one append, which keep a wide run from holding the write lock for long.
+const BATCH_EVENTS: usize = 2_048;
+const BATCH_TIME: Duration = Duration::from_millis(50);
+/// How often an owner looks for decisions that other processes have appended.
+const POLL_EVERY: Duration = Duration::from_millis(50);
+
+/// The owner of one run, for as long as that run has something to do.
+pub(crate) struct Driver<'a> {
+    engine: &'a Engine,
+    drive: &'a Drive,
+    scheduler: Scheduler,
+    head: Head,
+    workshop: Arc<Workshop>,
+    permits: Permits,
+
+    work: JoinSet<Result<(Report, Option<OwnedSemaphorePermit>), Error>>,
+    in_flight: HashMap<StepPath, (Ticket, CancellationToken)>,
+    messages: mpsc::UnboundedReceiver<(Arc<str>, u32, action::Report)>,
+    /// Kept until they have committed, so that losing a race loses no result.
+    uncommitted: Vec<Report>,
+    checkpoints: Vec<oneshot::Sender<()>>,
+    next_poll: Instant,
+    is_pausing: bool,
+}
+
+/// What one append holds, and what may start once it has committed.
+#[derive(Default)]
+struct Batch {
+    records: Vec<Record>,
+    effects: Vec<(Effect, Option<OwnedSemaphorePermit>)>,
+    is_full: bool,
+}
+
+impl<'a> Driver<'a> {
+    pub(crate) async fn new(engine: &'a Engine, loaded: LoadedRun, drive: &'a Drive) -> Result<Self, Error> {
+        let LoadedRun { run, head } = loaded;
+        let (sender, messages) = mpsc::unbounded_channel();
+        let workshop = Arc::new(Workshop::new(engine, &run, action::Reporter(sender)).await?);
+        workshop.restore_missing(&run.state).await?;
+        let shared = &engine.shared;
+        Ok(Self {
+            engine,
+            drive,
+            scheduler: Scheduler::new(run, shared.actions.clone(), &shared.limits, &[], time::now()),
+            head,
+            workshop,
+            permits: Permits::new(shared),
+            work: JoinSet::new(),
+            in_flight: HashMap::new(),
+            messages,
+            uncommitted: Vec::new(),
+            checkpoints: Vec::new(),
+            next_poll: Instant::now() + POLL_EVERY,
+            is_pausing: false,
+        })
+    }
+
+    /// Returns once the run has ended, parked, paused, or passed to another owner.
+    pub(crate) async fn run(mut self) -> Result<LoadedRun, Error> {
+        let outcome = self.turn_until_given_up().await;
+        self.in_flight.values().for_each(|(_, stop)| stop.cancel());
+        while self.work.join_next().await.is_some() {}
+        self.workshop.tidy();
+        outcome.map(|()| LoadedRun { run: self.scheduler.into_run(), head: self.head })
+    }
+
+    async fn turn_until_given_up(&mut self) -> Result<(), Error> {
+        while self.engine.is_me(self.scheduler.run().state.owner.as_deref()) {
+            let Batch { records, effects, is_full } = self.decide().await?;
+            if !self.commit(&records).await? {
+                continue;
+            }
+            self.uncommitted.clear();
+            self.checkpoints.drain(..).for_each(|action| _ = action.send(()));
+            effects.into_iter().for_each(|(effect, permit)| self.launch(effect, permit));
+            announce(&self.scheduler.run().state, &records, &*self.drive.observer);
+            if !is_full && self.scheduler.run().state.owner.is_some() {
+                self.wait().await?;
+            }
+            while let Some(finished) = self.work.try_join_next() {
+                self.receive(finished)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drains all that is ready into one append.
+    async fn decide(&mut self) -> Result<Batch, Error> {
+        self.is_pausing |= self.drive.interrupt.is_cancelled();
+        if self.is_pausing {
+            self.scheduler.pause();
+        }
+        for report in &self.uncommitted {
+            self.scheduler.report(report.clone(), time::now())?;
+        }
+        let (mut batch, started) = (Batch::default(), Instant::now());
+        self.permits.forget_shortages();
+        loop {
+            let advanced = self.scheduler.advance(time::now(), &mut self.permits);
+            let mut reported = false;
+            for effect in self.scheduler.take_effects() {
+                match effect {
+                    Effect::Perform(ticket, job) if job.action.about().lane == Lane::Instant => {
+                        let report = self.workshop.perform(ticket, *job, CancellationToken::new()).await;
+                        self.scheduler.report(report, time::now())?;
+                        reported = true;
+                    }
+                    Effect::Perform(_, ref job) => {
+                        let permit = self.permits.take(job.action.about().lane);
+                        batch.effects.push((effect, permit));
+                    }
+                    _ => batch.effects.push((effect, None)),
+                }
+            }
+            let is_idle = !advanced && !reported;
+            if is_idle {
+                self.scheduler.rest(self.drive.waits);
+            }
+            batch.records.append(&mut self.scheduler.take_records());
+            let is_worth_committing = !batch.records.is_empty() && started.elapsed() > BATCH_TIME;
+            batch.is_full = !is_idle && (batch.records.len() >= BATCH_EVENTS || is_worth_committing);
+            if is_idle || batch.is_full {
+                batch.effects.extend(self.scheduler.take_effects().into_iter().map(|effect| (effect, None)));
+                self.permits.release_unused();
+                return Ok(batch);
+            }
+        }
+    }
+
+    /// After `false`, another process had appended first, and the batch is forgotten.
+    async fn commit(&mut self, records: &[Record]) -> Result<bool, Error> {
+        let id = self.scheduler.run().state.id;
+        if records.is_empty() {
+            return Ok(true);
+        }
+        match self.engine.journal.append(vec![appendix(id, self.head, records)?]).await {
+            Ok(heads) => {
+                self.head = heads.first().copied().unwrap_or(self.head);
+                Ok(true)
+            }
+            Err(shadow_journal::Error::Conflict { .. } | shadow_journal::Error::HoldTaken { .. }) => {
+                self.uncommitted.retain(|report| !matches!(report.finding, Finding::Once(..)));
+                self.reload().await?;
+                Ok(false)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Starts afresh from the journal, just as after a crash, but with the work in flight still counted.
+    async fn reload(&mut self) -> Result<(), Error> {
+        let LoadedRun { run, head } = self.engine.load(self.scheduler.run().state.id).await?;
+        if run.state.plan != self.scheduler.run().state.plan {
+            self.workshop = Arc::new(self.workshop.for_amended(&run));
+        }
+        self.head = head;
+        self.scheduler = self.scheduler_for(run);
+        Ok(())
+    }
+
+    fn scheduler_for(&self, run: Run) -> Scheduler {
+        let finished =
+            self.uncommitted.iter().filter(|report| !matches!(report.finding, Finding::Checkpoint(_)));
+        let in_flight = self.in_flight.values().map(|(ticket, _)| ticket);
+        let outstanding: Vec<Ticket> =
+            in_flight.chain(finished.map(|report| &report.ticket)).cloned().collect();
+        let shared = &self.engine.shared;
+        Scheduler::new(run, shared.actions.clone(), &shared.limits, &outstanding, time::now())
+    }
+
+    fn launch(&mut self, effect: Effect, permit: Option<OwnedSemaphorePermit>) {
+        let ticket = match &effect {
+            Effect::Stop(step) => return self.in_flight.get(step).iter().for_each(|(_, stop)| stop.cancel()),
+            Effect::Perform(ticket, _)
+            | Effect::Keep { ticket, .. }
+            | Effect::Verify(ticket, _)
+            | Effect::LookUp(ticket, _) => ticket,
+        };
+        let (workshop, stop) = (self.workshop.clone(), CancellationToken::new());
+        self.in_flight.insert(ticket.step.clone(), (ticket.clone(), stop.clone()));
+        // The permit comes back with the report, so that a result and the next start share a commit.
+        self.work.spawn(async move { Ok((workshop.carry_out(effect, stop).await?, permit)) });
+    }
+
+    /// Returns when there may be something to decide.
+    async fn wait(&mut self) -> Result<(), Error> {
+        loop {
+            // By the wall clock, and at every poll, so that a suspended machine wakes on time.
+            let timer = self.scheduler.next_timer().map(|at| (at - time::now()).to_std().unwrap_or_default());
+            tokio::select! {
+                biased;
+                () = self.drive.interrupt.cancelled(), if !self.is_pausing => return Ok(()),
+                () = sleep_until(self.next_poll) => if self.poll().await? { return Ok(()) },
+                Some(finished) = self.work.join_next() => return self.receive(finished),
+                Some(message) = self.messages.recv() => if self.hear(message) { return Ok(()) },
+                () = sleep(timer.unwrap_or_default()), if timer.is_some() => return Ok(()),
+                () = self.permits.relief() => return Ok(()),
+            }
+        }
+    }
+
+    /// Takes in what other processes have appended, and says whether there was any.
+    async fn poll(&mut self) -> Result<bool, Error> {
+        let id = self.scheduler.run().state.id;
+        let news = self.engine.news(id, &mut self.head).await?;
+        let mut can_go_on = true;
+        for record in &news {
+            can_go_on &= self.scheduler.observe(record).unwrap_or(false);
+        }
+        if !can_go_on {
+            self.reload().await?;
+        }
+        announce(&self.scheduler.run().state, &news, &*self.drive.observer);
+        self.next_poll = Instant::now() + POLL_EVERY;
+        Ok(!news.is_empty())
+    }
+
+    fn receive(
+        &mut self,
+        finished: Result<Result<(Report, Option<OwnedSemaphorePermit>), Error>, tokio::task::JoinError>,
+    ) -> Result<(), Error> {
+        let (report, _permit) = finished.map_err(|error| Error::io("carry out a step")(error.into()))??;
+        self.in_flight.remove(&report.ticket.step);
+        self.uncommitted.push(report);
+        Ok(())
+    }
+
+    /// Says whether the message needs a commit.
+    fn hear(&mut self, (step, attempt, message): (Arc<str>, u32, action::Report)) -> bool {
+        let Some((ticket, _)) = self.in_flight.get(&*step).filter(|(ticket, _)| ticket.attempt == attempt)
+        else {
+            return false;
+        };
+        match message {
+            action::Report::Progress(line) => {
+                self.drive.observer.progress(self.scheduler.run().state.id, &step, &line);
+                false
+            }
+            action::Report::Checkpoint(value, committed) => {
+                self.uncommitted
+                    .push(Report { ticket: ticket.clone(), finding: Finding::Checkpoint(value.into()) });
+                self.checkpoints.push(committed);
+                true
+            }
+        }
+    }
+}

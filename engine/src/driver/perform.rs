@@ -1,0 +1,211 @@
+//! Carrying out effects: above all, one attempt of an action with its timeout, secrets and log.
+
+use std::fs::File;
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::SubsecRound;
+use futures_util::FutureExt;
+use serde_json::Value;
+use shadow_journal::Digest;
+use tokio_util::sync::CancellationToken;
+
+use crate::action::{Attempt, Failure, Kept, Lane, Log, Outcome, Reporter};
+use crate::run::schedule::{Effect, Ending, Finding, Job, Report, Ticket};
+use crate::run::{LogRef, Refusal, Run, StepPath};
+use crate::secret::Vault;
+use crate::{Engine, Error, Limits, text};
+
+/// Deeper values would overflow the stack of whatever walks them.
+const OUTPUT_DEPTH: usize = 128;
+
+/// What the effects of one run share.
+#[derive(Clone)]
+pub(super) struct Workshop {
+    pub(super) engine: Engine,
+    pub(super) dir: Arc<Path>,
+    run_id: Arc<str>,
+    vault: Arc<Vault>,
+    liveness: Arc<File>,
+    reporter: Reporter,
+}
+
+/// Where an attempt's log is while it runs, and stays if the engine dies.
+pub(crate) fn spool_path(home: &Path, run_id: &str, step: &StepPath, attempt: u32) -> PathBuf {
+    let name = Digest::of(step.as_str().as_bytes()).to_string();
+    home.join("logs").join(run_id).join(format!("{}-{attempt}.log", &name[..32]))
+}
+
+fn vault_for(engine: &Engine, run: &Run) -> Arc<Vault> {
+    Arc::new(Vault::new(&engine.shared.secrets, &run.plan.secrets, &run.state.nonce))
+}
+
+impl Workshop {
+    pub(super) async fn new(engine: &Engine, run: &Run, reporter: Reporter) -> Result<Self, Error> {
+        Ok(Self {
+            engine: engine.clone(),
+            dir: run.state.dir.as_path().into(),
+            run_id: run.state.id.to_string().into(),
+            vault: vault_for(engine, run),
+            liveness: engine.owner().await?.liveness.clone(),
+            reporter,
+        })
+    }
+
+    pub(super) fn for_amended(&self, run: &Run) -> Self {
+        Self { vault: vault_for(&self.engine, run), ..self.clone() }
+    }
+
+    /// Removes the run's folder of logs, unless a crashed attempt left one there.
+    pub(super) fn tidy(&self) {
+        _ = std::fs::remove_dir(self.engine.journal.folder().join("logs").join(&*self.run_id));
+    }
+
+    pub(super) async fn carry_out(&self, effect: Effect, stop: CancellationToken) -> Result<Report, Error> {
+        let (ticket, finding) = match effect {
+            Effect::Perform(ticket, job) => return Ok(self.perform(ticket, *job, stop).await),
+            Effect::Keep { ticket, patterns, lenient, finish } => {
+                let kept = self.keep(patterns, lenient).await;
+                (ticket, Finding::Kept(finish, kept))
+            }
+            Effect::Verify(ticket, files) => (ticket, Finding::Verified(self.verify(&files).await)),
+            Effect::LookUp(ticket, key) => {
+                (ticket, Finding::Once(key, self.engine.look_up_once(&key).await?))
+            }
+            Effect::Stop(step) => {
+                return Err(Refusal::Invalid(format!("stopping `{step}` is no work of its own")).into());
+            }
+        };
+        Ok(Report { ticket, finding })
+    }
+
+    pub(super) async fn perform(&self, ticket: Ticket, job: Job, stop: CancellationToken) -> Report {
+        let (limits, lane) = (&self.engine.shared.limits, job.action.about().lane);
+        let spool = match lane {
+            Lane::Instant => PathBuf::new(),
+            _ => spool_path(self.engine.journal.folder(), &self.run_id, &ticket.step, ticket.attempt),
+        };
+        let mut attempt = Attempt {
+            run_id: self.run_id.clone(),
+            step: ticket.step.shared(),
+            number: ticket.attempt,
+            idempotency_key: job.idempotency_key,
+            started: job.started,
+            dir: self.dir.clone(),
+            recipe_dir: job.recipe_dir.into(),
+            limits: limits.clone(),
+            log: Log::new(spool, limits.log_bytes, self.vault.clone()),
+            vars: job.vars,
+            item: job.item,
+            feedback: job.feedback,
+            vault: self.vault.clone(),
+            stop: stop.clone(),
+            liveness: self.liveness.clone(),
+            checkpoint: job.checkpoint,
+            report: self.reporter.clone(),
+        };
+        let mut params = Value::Object(job.params);
+        // An instant action's parameters go straight into the journal, so it only ever sees references.
+        if lane == Lane::Instant {
+            let result = job.action.action.run(params, &mut attempt).await;
+            return Report { ticket, finding: Finding::Attempt(self.ending(result, ""), None) };
+        }
+        self.vault.resolve(&mut params);
+        let running = AssertUnwindSafe(job.action.action.run(params, &mut attempt)).catch_unwind();
+        let running =
+            running.map(|result| result.unwrap_or_else(|_| Err(Failure::in_doubt("the action broke down"))));
+        let (result, timed_out) = supervise(running, lane, job.timeout_ms, &stop).await;
+        let (log, stderr) = self.keep_log(attempt.log).await;
+        let ending = match result {
+            Some(Ok(outcome)) => self.ending(Ok(outcome), &stderr),
+            Some(Err(failure)) if !stop.is_cancelled() => self.ending(Err(failure), &stderr),
+            _ if timed_out => Ending::TimedOut(stderr),
+            _ => Ending::Stopped,
+        };
+        Report { ticket, finding: Finding::Attempt(ending, log) }
+    }
+
+    fn ending(&self, result: Result<Outcome, Failure>, stderr: &str) -> Ending {
+        match result {
+            Ok(Outcome::Done(mut output)) => match check_output(&output, &self.engine.shared.limits) {
+                Ok(()) => {
+                    self.vault.mask_value(&mut output);
+                    Ending::Done(output.into())
+                }
+                Err(error) => Ending::Failed(Failure::lasting(error)),
+            },
+            Ok(Outcome::Sleep(until)) => Ending::Sleep(until.round_subsecs(3)),
+            Ok(Outcome::Task(params)) => Ending::Task(params),
+            Err(failure) => {
+                let message = format!("{}\n{stderr}", self.vault.mask_text(&failure.message));
+                Ending::Failed(Failure { message: message.trim_end().into(), ..failure })
+            }
+        }
+    }
+
+    /// A log that cannot be kept says so, and does not cost the step its result.
+    async fn keep_log(&self, log: Log) -> (Option<LogRef>, String) {
+        let lost = |error: String| Some(LogRef::Text(format!("[the log could not be kept: {error}]\n")));
+        let finished = match log.finish().await {
+            Ok(finished) => finished,
+            Err(error) => return (lost(error.to_string()), String::new()),
+        };
+        let log = match finished.kept {
+            Kept::Nothing => None,
+            Kept::Text(text) => Some(LogRef::Text(text)),
+            Kept::File(spool) => match self.engine.journal.blobs().put_file(&spool).await {
+                Ok((blob, _)) => {
+                    _ = tokio::fs::remove_file(spool).await;
+                    Some(LogRef::Blob(blob))
+                }
+                Err(error) => lost(error.to_string()),
+            },
+        };
+        (log, finished.stderr_tail)
+    }
+}
+
+/// Runs an action until it ends, is stopped or times out. Returns its result, if it gave one, and whether it
+/// timed out.
+async fn supervise<T>(
+    running: impl Future<Output = T>,
+    lane: Lane,
+    timeout_ms: Option<u64>,
+    stop: &CancellationToken,
+) -> (Option<T>, bool) {
+    let mut running = std::pin::pin!(running);
+    let timeout = tokio::time::sleep(Duration::from_millis(timeout_ms.unwrap_or(0)));
+    let timed_out = tokio::select! {
+        biased;
+        result = &mut running => return (Some(result), false),
+        () = stop.cancelled() => false,
+        () = timeout, if timeout_ms.is_some() => true,
+    };
+    stop.cancel();
+    (if lane == Lane::Process { Some(running.await) } else { None }, timed_out)
+}
+
+pub(crate) fn check_output(output: &Value, limits: &Limits) -> Result<(), String> {
+    /// Text counts as it is, without JSON's quotes and escapes, so that the limit is the same as for stdout.
+    fn size(value: &Value, depth: usize) -> Option<u64> {
+        let inside = depth.checked_sub(1)?;
+        match value {
+            Value::String(text) => Some(text.len() as u64),
+            Value::Array(list) => list.iter().map(|entry| Some(size(entry, inside)? + 1)).sum(),
+            Value::Object(map) => {
+                map.iter().map(|(key, entry)| Some(key.len() as u64 + size(entry, inside)? + 2)).sum()
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => Some(4),
+        }
+    }
+    match size(output, OUTPUT_DEPTH + 1) {
+        Some(bytes) if bytes <= limits.output_bytes => Ok(()),
+        Some(_) => Err(format!(
+            "the output is over the limit of {} (`limits.output_bytes`)",
+            text::size(limits.output_bytes)
+        )),
+        None => Err(format!("the output is nested more than {OUTPUT_DEPTH} levels deep")),
+    }
+}

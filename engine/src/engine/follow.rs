@@ -1,0 +1,117 @@
+//! Getting a run as far as it will go: following its owner, or becoming it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shadow_journal::Liveness;
+use tokio_util::sync::CancellationToken;
+
+use crate::driver::Driver;
+use crate::ids::ActorId;
+use crate::recipe::Graph;
+use crate::run::{Event, Record, Refusal, Run};
+use crate::status::Status;
+use crate::store::LoadedRun;
+use crate::view::{Observer, Unobserved, announce};
+use crate::{Engine, Error, time};
+
+const FOLLOW_EVERY: Duration = Duration::from_millis(25);
+/// A dead owner's guardians need only a moment to end its steps.
+const DYING_EVERY: Duration = Duration::from_millis(2);
+
+/// How far to take a run.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Drive {
+    /// Stay with the run while it is parked.
+    pub waits: bool,
+    /// If another process owns the run, stay until it parks or ends, and take over if that process goes.
+    pub follows: bool,
+    /// Go on even if the run is paused.
+    pub lifts_pause: bool,
+    /// Cancelling this stops the run's steps and leaves it paused.
+    pub interrupt: CancellationToken,
+    pub observer: Arc<dyn Observer>,
+}
+
+impl Default for Drive {
+    fn default() -> Self {
+        let (interrupt, observer) = (CancellationToken::new(), Arc::new(Unobserved));
+        Self { waits: false, follows: false, lifts_pause: false, interrupt, observer }
+    }
+}
+
+impl Engine {
+    /// Starting, going on after a decision, and recovering from a crash are all this one call.
+    pub async fn drive(&self, mut loaded: LoadedRun, drive: &Drive) -> Result<LoadedRun, Error> {
+        let mut lifts_pause = drive.lifts_pause;
+        loop {
+            let state = &loaded.run.state;
+            if self.is_me(state.owner.as_deref()) {
+                loaded = Driver::new(self, loaded, drive).await?.run().await?;
+                lifts_pause = false;
+                if loaded.run.state.owner.is_none() {
+                    return Ok(loaded);
+                }
+                continue;
+            }
+            let liveness = self.liveness(state.owner.as_deref())?;
+            let is_due = || liveness != Liveness::Alive && state.is_due(time::now());
+            let is_at_rest = match state.status {
+                Status::Paused => !lifts_pause,
+                status if status.is_parked() => !drive.waits && !is_due(),
+                status => status.has_ended(),
+            };
+            if is_at_rest || drive.interrupt.is_cancelled() || (liveness == Liveness::Alive && !drive.follows)
+            {
+                return Ok(loaded);
+            }
+            match liveness {
+                Liveness::Alive => tokio::time::sleep(FOLLOW_EVERY).await,
+                Liveness::Dying => tokio::time::sleep(DYING_EVERY).await,
+                Liveness::Gone => self.take_over(&mut loaded).await?,
+            }
+            if liveness != Liveness::Gone {
+                let news = self.catch_up(&mut loaded).await?;
+                announce(&loaded.run.state, &news, &*drive.observer);
+            }
+        }
+    }
+
+    /// Appends the next epoch, unless the run has moved on since it was found without an owner.
+    async fn take_over(&self, loaded: &mut LoadedRun) -> Result<(), Error> {
+        // The owner may have ended the run just before it went.
+        if !self.catch_up(loaded).await?.is_empty() {
+            return Ok(());
+        }
+        self.check_can_drive(&loaded.run)?;
+        let (owner, seen) = (self.owner().await?.id.clone(), loaded.run.state.version);
+        let take = |run: &Run, time| {
+            let event = Event::RunResumed { epoch: run.state.epoch + 1, owner: owner.clone() };
+            let record =
+                (run.state.version == seen).then(|| Record { time, actor: ActorId::engine(), event });
+            Ok((Vec::from_iter(record).into(), ()))
+        };
+        self.commit(loaded, take).await
+    }
+
+    /// Whether this process has all that the run's steps need.
+    pub(super) fn check_can_drive(&self, run: &Run) -> Result<(), Refusal> {
+        let state = &run.state;
+        let runs_no_step = state.abandoned || (state.cancel_requested && !has_cleanup(&run.plan.steps));
+        if runs_no_step {
+            return Ok(());
+        }
+        if !state.dir.is_dir() {
+            return Err(Refusal::MissingFolder(state.dir.display().to_string()));
+        }
+        self.check_secrets(&run.plan)
+    }
+}
+
+fn has_cleanup(graph: &Graph) -> bool {
+    graph
+        .steps()
+        .iter()
+        .any(|step| step.always || step.undo.is_some() || step.steps().is_some_and(has_cleanup))
+}

@@ -1,0 +1,105 @@
+//! [`Engine`]: the one thing that every door talks to.
+
+mod act;
+mod follow;
+mod repair;
+mod start;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use shadow_journal::{Journal, Location, Options};
+use tokio::sync::{OnceCell, Semaphore};
+
+pub use act::{Assignment, Submission, TaskAct};
+pub use follow::Drive;
+pub use repair::Change;
+pub use start::Start;
+
+use crate::action::Actions;
+use crate::store::Tables;
+use crate::{Error, Limits, Secrets};
+
+/// How many steps may wait on files or the network at once, well within the usual limit on open files.
+const IO_STEPS: usize = 128;
+
+/// What an engine is opened with.
+#[non_exhaustive]
+pub struct Settings {
+    pub location: Location,
+    pub actions: Actions,
+    pub limits: Limits,
+    pub secrets: Secrets,
+    /// How many child processes may run at once, over all runs.
+    pub jobs: usize,
+    /// Told what is in the way when a write has been held up for a while.
+    pub on_stall: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Settings {
+    pub fn new(location: Location, actions: Actions) -> Self {
+        let jobs = std::thread::available_parallelism().map_or(1, usize::from).max(4);
+        let (limits, secrets) = Default::default();
+        Self { location, actions, limits, secrets, jobs, on_stall: Arc::new(|_| {}) }
+    }
+}
+
+/// A home, and the means to drive its runs. Cloning is cheap.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) journal: Journal,
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) actions: Actions,
+    pub(crate) limits: Arc<Limits>,
+    pub(crate) secrets: Secrets,
+    pub(crate) processes: Arc<Semaphore>,
+    pub(crate) io_steps: Arc<Semaphore>,
+    owner: OnceCell<Owner>,
+}
+
+/// This process, as an owner of runs.
+pub(crate) struct Owner {
+    pub(crate) id: String,
+    pub(crate) liveness: Arc<File>,
+}
+
+impl Engine {
+    pub async fn open(settings: Settings) -> Result<Self, Error> {
+        let Settings { location, actions, limits, secrets, jobs, on_stall } = settings;
+        let journal = Journal::open(Options::new(location, Arc::new(Tables)).on_stall(on_stall)).await?;
+        let shared = Shared {
+            actions,
+            limits: Arc::new(limits),
+            secrets,
+            processes: Arc::new(Semaphore::new(jobs.clamp(1, Semaphore::MAX_PERMITS))),
+            io_steps: Arc::new(Semaphore::new(IO_STEPS)),
+            owner: OnceCell::new(),
+        };
+        Ok(Self { journal, shared: Arc::new(shared) })
+    }
+
+    pub async fn close(self) {
+        self.journal.close().await;
+    }
+
+    /// Drops every projection and fills it again from the events, whose number it returns.
+    pub async fn rebuild(&self) -> Result<u64, Error> {
+        Ok(self.journal.rebuild().await?)
+    }
+
+    pub(crate) async fn owner(&self) -> Result<&Owner, Error> {
+        let become_owner = async || {
+            let presence = self.journal.presence().await?;
+            let liveness = presence.share().map_err(Error::io("share the liveness lock"))?;
+            Ok(Owner { id: presence.id().into(), liveness: Arc::new(liveness) })
+        };
+        self.shared.owner.get_or_try_init(become_owner).await
+    }
+
+    pub(crate) fn is_me(&self, owner: Option<&str>) -> bool {
+        owner.is_some() && owner == self.shared.owner.get().map(|me| me.id.as_str())
+    }
+}

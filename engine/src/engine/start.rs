@@ -1,0 +1,110 @@
+//! Starting a run.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value};
+use shadow_journal::{Digest, Head};
+
+use crate::actor::Caller;
+use crate::data::Data;
+use crate::ids::RunId;
+use crate::recipe::{Plan, Recipe};
+use crate::run::{Event, Refusal, Run, State};
+use crate::store::{LoadedRun, appendix, key_hold};
+use crate::{Engine, Error, time};
+
+/// How to start a recipe.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Start {
+    /// What [`Plan::bind`] made of the given vars.
+    pub vars: Map<String, Value>,
+    /// The folder that its steps run in.
+    pub dir: PathBuf,
+    /// Starting again with the same key gives the same run, for ever.
+    pub key: Option<String>,
+}
+
+impl Start {
+    pub fn new(vars: Map<String, Value>, dir: PathBuf) -> Self {
+        Self { vars, dir, key: None }
+    }
+}
+
+impl Engine {
+    /// Records a new run, owned by this process, or finds the one that has its key. Nothing runs until
+    /// [`Engine::drive`].
+    pub async fn start(&self, caller: &Caller, recipe: &Recipe, start: Start) -> Result<LoadedRun, Error> {
+        let key = start.key.as_ref().map(|key| Digest::of(key.as_bytes()));
+        let (plan, vars) = (recipe.plan.clone(), Data::from(Value::Object(start.vars)));
+        if let Some(existing) = self.run_with_key(key, &plan, &vars).await? {
+            return Ok(existing);
+        }
+        self.check_secrets(&plan)?;
+        let (plan_blob, sources) = self.store_recipe(recipe).await?;
+        let started = Event::RunStarted {
+            plan: plan_blob,
+            sources,
+            via: caller.via(),
+            owner: Some(self.owner().await?.id.clone()),
+            key,
+            forked_from: None,
+            starters: Vec::new(),
+            recipe: plan.name.clone(),
+            vars: vars.clone(),
+            dir: start.dir,
+            recipe_dir: recipe.dir.clone(),
+            nonce: uuid::Uuid::new_v4().simple().to_string().split_off(16),
+            by: caller.by(),
+        };
+        let mut run = Run { state: State::new(RunId(uuid::Uuid::now_v7())), plan };
+        let records = run.stamp(vec![started], &caller.actor, time::now());
+        records.iter().try_for_each(|record| run.state.apply(record)).map_err(Refusal::Invalid)?;
+        match self.journal.append(vec![appendix(run.state.id, Head::EMPTY, &records)?]).await {
+            Ok(heads) => Ok(LoadedRun { run, head: heads.first().copied().unwrap_or(Head::EMPTY) }),
+            Err(lost @ shadow_journal::Error::HoldTaken { .. }) => {
+                self.run_with_key(key, &run.plan, &vars).await?.ok_or(lost.into())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn run_with_key(
+        &self,
+        key: Option<Digest>,
+        plan: &Plan,
+        vars: &Data,
+    ) -> Result<Option<LoadedRun>, Error> {
+        let Some(key) = key else { return Ok(None) };
+        let holders = self.journal.holders(&key_hold(&key), time::now()).await?;
+        let Some(id) = holders.first().and_then(|holder| holder.parse().ok()) else { return Ok(None) };
+        let existing = self.load(id).await?;
+        let state = &existing.run.state;
+        let (recipe, first_vars) = &state.started_with;
+        let difference = if plan.name != *recipe && plan.name != state.recipe {
+            format!("another recipe, `{recipe}`")
+        } else if vars != first_vars && *vars != state.vars {
+            let names =
+                [vars, first_vars].into_iter().filter_map(|vars| vars.as_object()).flat_map(Map::keys);
+            let differing = names.into_iter().find(|name| vars.get(name) != first_vars.get(name));
+            format!("other vars: `{}` differs", differing.map_or("", String::as_str))
+        } else {
+            return Ok(Some(existing));
+        };
+        Err(Refusal::KeyTaken { run: id.to_string(), difference }.into())
+    }
+
+    pub(super) fn check_secrets(&self, plan: &Plan) -> Result<(), Refusal> {
+        let missing: Vec<_> =
+            plan.secrets.iter().filter(|name| !self.shared.secrets.has(name)).cloned().collect();
+        if missing.is_empty() { Ok(()) } else { Err(Refusal::MissingSecrets(missing)) }
+    }
+
+    /// The plan is what runs, so that no later parser can read the file differently. The files are evidence.
+    pub(super) async fn store_recipe(&self, recipe: &Recipe) -> Result<(Digest, Vec<Digest>), Error> {
+        let blobs = self.journal.blobs();
+        let sources = recipe.sources.iter().map(|source| blobs.put(source.bytes.clone()));
+        let plan = blobs.put(serde_json::to_vec(&recipe.plan)?);
+        Ok(tokio::try_join!(plan, futures_util::future::try_join_all(sources))?)
+    }
+}

@@ -1,0 +1,94 @@
+//! Amending: the same run goes on under another recipe or other vars.
+
+use super::diff::Diff;
+use super::refit::Refit;
+use super::{Repair, Revision, gates};
+use crate::actor::Caller;
+use crate::run::{
+    Evaluator, Event, Phase, Record, Refusal, Reset, Run, Site, Withdrawal, rejection, retry_resets,
+};
+use crate::status::Status;
+use crate::time::Time;
+
+pub(crate) fn amend(
+    run: &Run,
+    caller: &Caller,
+    revision: &Revision,
+    evaluator: &Evaluator,
+    now: Time,
+) -> Result<(Vec<Record>, Repair), Refusal> {
+    let status = run.state.status;
+    if caller.identity.inside_step {
+        return Err(Refusal::InsideStep);
+    }
+    if matches!(status, Status::Succeeded | Status::Cancelled) {
+        return Err(Refusal::RunEnded(status));
+    }
+    let mut refit = Refit::new(run, revision, evaluator, false, now);
+    let diff = Diff::between(run, &refit.after);
+    let findings = gates::review(run, &refit.after, &diff, evaluator, now);
+    if !findings.weakened.is_empty() {
+        return Err(Refusal::WeakensGate(findings.weakened.into_iter().collect()));
+    }
+    if let Some(step) = rejection(run).filter(|_| status == Status::Failed) {
+        return Err(Refusal::Rejected { step: step.to_string() });
+    }
+    if !refit.misfits.is_empty() {
+        return Err(Refusal::DoesNotFit(refit.misfits));
+    }
+    let void: Vec<_> = findings.void.iter().filter(|gate| ask_again(&mut refit, gate)).collect();
+    for gate in &findings.to_ask {
+        ask_again(&mut refit, gate);
+    }
+
+    let Refit { mut after, resets, rebounds, guarded, .. } = refit;
+    let changes = diff.sentences(run, &after);
+    let needs_reason: Vec<_> = findings.guarded.into_iter().chain(guarded).collect();
+    let (via, by, reason) = (caller.via(), caller.by(), revision.reason.clone());
+    let void_approvals: Vec<String> = void.iter().map(|gate| gate.name().into()).collect();
+    let voided = void_approvals.iter().map(|gate| format!("the approval of `{gate}` is void"));
+    let mut events = vec![Event::RunAmended {
+        plan: revision.plan_blob,
+        sources: revision.sources.clone(),
+        via: via.clone(),
+        guarded: !needs_reason.is_empty(),
+        resets,
+        recipe: revision.plan.name.clone(),
+        vars: revision.vars.clone(),
+        recipe_dir: revision.recipe_dir.clone(),
+        changes: changes.iter().cloned().chain(voided).collect(),
+        reason: reason.clone(),
+        by: by.clone(),
+    }];
+    events.extend(rebounds);
+    let withdrawn = after
+        .state
+        .tasks
+        .values()
+        .filter(|task| task.is_void && !task.status.has_ended() && !run.state.tasks[&task.id].is_void);
+    events.extend(withdrawn.map(|task| Event::TaskCancelled { task: task.id, cause: Withdrawal::Amended }));
+    if status == Status::Failed {
+        let resets = retry_resets(&after);
+        resets.iter().for_each(|(path, how)| after.state.reset(path, *how, now));
+        events.push(Event::RunRetried { via, resets, reason, by });
+    }
+    let repair = Repair { changes, void_approvals, needs_reason, ..Repair::default() }.with_steps_of(&after);
+    Ok((run.stamp(events, &caller.actor, now), repair))
+}
+
+/// Has a gate ask afresh, unless all that it guards has already happened. Says whether it does.
+fn ask_again(refit: &mut Refit, gate: &Site) -> bool {
+    let state = &refit.after.state;
+    let instance = state.instance(gate.name());
+    let is_given_up =
+        |group: &Site| matches!(state.instance(group.name()).phase, Phase::Failed { tolerated: true, .. });
+    if (instance.approved.is_some() && instance.phase.is_done()) || gate.outwards().skip(1).any(is_given_up) {
+        return false;
+    }
+    let finished = gate.outwards().skip(1).filter(|group| state.instance(group.name()).phase.is_done());
+    let finished: Vec<_> = finished.map(|group| group.path().clone()).collect();
+    let is_approved = instance.approved.is_some();
+    finished.iter().for_each(|group| refit.reset(group, Reset::Reopen));
+    refit.reset(gate.path(), if is_approved { Reset::Reapprove } else { Reset::NewRound });
+    true
+}

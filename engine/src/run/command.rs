@@ -1,0 +1,96 @@
+//! `decide`: what someone's request does to a run. Any process may do this, not only the run's owner.
+
+use super::{Event, Record, Refusal, Run, Site, Verdict, resolve, retry};
+use crate::actor::Caller;
+use crate::data::Data;
+use crate::ids::{ActorId, TaskId};
+use crate::status::Status;
+use crate::task;
+use crate::time::Time;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Command {
+    Task(TaskId, task::Act),
+    Resolve { step: String, verdict: Verdict, output: Data, reason: String },
+    Cancel { force: bool, reason: String },
+    Retry { reason: String },
+}
+
+impl Run {
+    pub(crate) fn decide(
+        &self,
+        caller: &Caller,
+        command: &Command,
+        now: Time,
+    ) -> Result<Vec<Record>, Refusal> {
+        let state = &self.state;
+        let (via, by) = (caller.via(), caller.by());
+        if caller.identity.inside_step && matches!(command, Command::Task(..) | Command::Resolve { .. }) {
+            return Err(Refusal::InsideStep);
+        }
+        let events = match command {
+            Command::Task(task, act) => task::decide(self, caller, *task, act, now)?,
+            Command::Resolve { step, verdict, output, reason } => {
+                resolve::decide(self, caller, step, *verdict, output, reason)?
+            }
+            Command::Cancel { .. } if state.status.has_ended() => {
+                return Err(Refusal::RunEnded(state.status));
+            }
+            Command::Cancel { force: false, .. } if state.cancel_requested => {
+                return Err(Refusal::AlreadyCancelling);
+            }
+            Command::Cancel { force, reason } => {
+                vec![Event::RunCancelRequested { via, force: *force, reason: reason.clone(), by }]
+            }
+            Command::Retry { reason } => vec![retry::decide(self, caller, reason)?],
+        };
+        Ok(self.stamp(events, &caller.actor, now))
+    }
+
+    /// A deadline is the engine's act, whichever process notices it.
+    pub(crate) fn due_deadlines(&self, now: Time) -> Vec<Record> {
+        let events = self.state.tasks.values().filter_map(|task| task.at_deadline(now));
+        self.stamp(events.collect(), &ActorId::engine(), now)
+    }
+
+    /// A parked run is woken first, so that no crash leaves it parked with something to do.
+    pub(crate) fn stamp(&self, events: Vec<Event>, actor: &ActorId, time: Time) -> Vec<Record> {
+        let wakes = match self.state.status {
+            Status::Paused => events.iter().any(|event| matches!(event, Event::RunCancelRequested { .. })),
+            status => status.is_parked() && events.iter().any(gives_work),
+        };
+        let woken = wakes.then_some(Event::RunWoken {});
+        woken.into_iter().chain(events).map(|event| Record { time, actor: actor.clone(), event }).collect()
+    }
+
+    /// The site that someone named by its path.
+    pub(crate) fn site_named(&self, name: &str) -> Result<Site, Refusal> {
+        let exists = |site: &Site| {
+            site.outwards().all(|it| match (it.role(), it.parent()) {
+                (super::Role::Item(_, index), Some(each)) => {
+                    Some(*index) < self.state.instance(each.name()).items
+                }
+                _ => true,
+            })
+        };
+        self.root().find(name).filter(|site| site.step().is_some() && exists(site)).ok_or_else(|| {
+            let top_level = self.plan.steps.steps().iter().map(|step| step.id.as_str());
+            let paths = || self.state.instances.keys().map(|path| path.as_str());
+            let nested = paths().find(|path| path.rsplit_once('/').is_some_and(|(_, id)| id == name));
+            let closest = nested.or_else(|| crate::text::closest(name, top_level.chain(paths())));
+            Refusal::UnknownStep { step: name.into(), closest: closest.map(String::from) }
+        })
+    }
+}
+
+fn gives_work(event: &Event) -> bool {
+    match event {
+        Event::TaskSubmitted { status, .. } => !status.is_open(),
+        Event::TaskClaimed { .. }
+        | Event::TaskReleased { .. }
+        | Event::TaskAssigned { .. }
+        | Event::TaskEscalated { .. }
+        | Event::RunForked { .. } => false,
+        _ => true,
+    }
+}

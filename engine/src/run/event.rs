@@ -1,0 +1,284 @@
+//! Everything that can happen to a run. docs/format.md lists the same events for outside readers.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shadow_journal::Digest;
+
+use super::StepPath;
+use super::codec::{Object, events, parse};
+use crate::actor::{Person, Via};
+use crate::data::Data;
+use crate::ids::{ActorId, RunId, TaskId};
+use crate::recipe::OnCrash;
+use crate::status::{Status, TaskStatus};
+use crate::task::{Answer, Shown, Terms, Wording};
+use crate::time::Time;
+
+/// An event with who appended it, and when.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub(crate) time: Time,
+    pub(crate) actor: ActorId,
+    pub(crate) event: Event,
+}
+
+events! {
+    RunStarted = "run.started"
+        { plan: Digest, sources: Vec<Digest>, via: Via }
+        { owner: Option<String>, key: Option<Digest>, forked_from: Option<RunId>, starters: Vec<ActorId> }
+        { recipe: String, vars: Data, dir: PathBuf, recipe_dir: PathBuf, nonce: String, by: Person }
+    /// A process takes the run.
+    RunResumed = "run.resumed" { epoch: u64, owner: String } {} {}
+    /// Nothing is left to do for now. The owner gives the run up, unless it `stays` to wait.
+    RunParked = "run.parked" { status: Status } { wake_at: Option<Time>, stays: bool } {}
+    /// A parked run has something to do again.
+    RunWoken = "run.woken" {} {} {}
+    RunPaused = "run.paused" {} {} {}
+    /// With `force`, undos and `always` steps are given up too.
+    RunCancelRequested = "run.cancel_requested" { via: Via } { force: bool } { reason: String, by: Person }
+    /// A failed run goes on.
+    RunRetried = "run.retried" { via: Via } { resets: Vec<(StepPath, Reset)> } { reason: String, by: Person }
+    /// The run has another recipe or other vars from here on. `guarded` marks a change that needed its reason.
+    RunAmended = "run.amended"
+        { plan: Digest, sources: Vec<Digest>, via: Via }
+        { guarded: bool, resets: Vec<(StepPath, Reset)> }
+        { recipe: String, vars: Data, recipe_dir: PathBuf, changes: Vec<String>, reason: String, by: Person }
+    /// In both runs of a fork.
+    RunForked = "run.forked"
+        { from: RunId, into: RunId, step: StepPath, via: Via }
+        { guarded: bool }
+        { changes: Vec<String>, reason: String, by: Person }
+    RunSucceeded = "run.succeeded" {} {} { output: Data }
+    RunFailed = "run.failed" {} {} { error: String }
+    RunCancelled = "run.cancelled" {} {} { error: String }
+
+    /// `inputs` is the list of a `for_each`, which has `items` entries, or the vars of an included recipe.
+    StepStarted = "step.started"
+        { step: StepPath, round: u32, attempt: u32 }
+        { on_crash: Option<OnCrash>, items: Option<usize> }
+        { params: Data, inputs: Option<Data> }
+    StepCheckpoint = "step.checkpoint" { step: StepPath, attempt: u32 } {} { value: Data }
+    StepWaiting = "step.waiting" { step: StepPath, until: Time } {} {}
+    /// `once` settles that key for good; `reused` names the run that had settled it before.
+    StepSucceeded = "step.succeeded"
+        { step: StepPath, attempt: u32 }
+        { source: Source, once: Option<Digest>, reused: Option<RunId> }
+        { output: Data, files: Vec<FileRef>, log: Option<LogRef> }
+    /// With `retry_at`, only the attempt failed. `aborts` counts the enclosing groups that this brings down.
+    StepFailed = "step.failed"
+        { step: StepPath, attempt: u32, cause: Cause }
+        { retry_at: Option<Time>, aborts: usize }
+        { error: String, log: Option<LogRef> }
+    /// `cause` is set when an optional task was rejected or expired.
+    StepSkipped = "step.skipped" { step: StepPath } { cause: Option<Cause> } { error: String }
+    StepCancelled = "step.cancelled"
+        { step: StepPath, attempt: u32 } { in_doubt: bool } { log: Option<LogRef> }
+    /// An attempt's outcome is unknown, or an undo failed. It runs again, unless a person has to be asked.
+    StepInterrupted = "step.interrupted"
+        { step: StepPath, attempt: u32 } { crashed: bool, ask: bool } { error: String, log: Option<LogRef> }
+    /// An attempt that a rework had made void has ended.
+    StepAbandoned = "step.abandoned" { step: StepPath, attempt: u32 } {} { log: Option<LogRef> }
+    /// A round of `repeat` ended short of its goal.
+    StepRepeated = "step.repeated"
+        { step: StepPath, attempt: u32, at: Time } {} { output: Data, error: String, log: Option<LogRef> }
+    /// A group, or with the empty path the run, starts nothing new.
+    StepStopping = "step.stopping" { step: StepPath, cause: Cause } {} { error: String }
+    StepResolved = "step.resolved"
+        { step: StepPath, verdict: Verdict, via: Via } {} { output: Data, reason: String, by: Person }
+    StepUndone = "step.undone" { step: StepPath } {} {}
+    /// Takes the hold on a `once` key.
+    StepReserved = "step.reserved" { step: StepPath, once: Digest } {} {}
+    StepReleased = "step.released" { step: StepPath, once: Digest } {} {}
+    /// Another step holds the `once` key, and has not finished.
+    StepBlocked = "step.blocked" { step: StepPath, once: Digest, run: RunId, holder: StepPath } {} {}
+    /// An amendment changed the list or the vars of a step that is under way.
+    StepRebound = "step.rebound" { step: StepPath } { items: Option<usize> } { inputs: Option<Data> }
+    /// A fork takes this over from the run that it came from.
+    StepKept = "step.kept"
+        { step: StepPath, status: Status, round: u32, attempts: u32 }
+        { cause: Option<Cause>, tolerated: bool, in_doubt: bool, items: Option<usize>, authors: Vec<ActorId> }
+        { output: Data, error: String, files: Vec<FileRef>, inputs: Option<Data>, approved: Option<Data> }
+
+    TaskCreated = "task.created" { task: TaskId, step: StepPath, terms: Arc<Terms> } {} { wording: Arc<Wording> }
+    /// A task that was sent back is pending again, under its own id.
+    TaskReopened = "task.reopened"
+        { task: TaskId, step: StepPath, terms: Arc<Terms> } {} { wording: Arc<Wording> }
+    TaskClaimed = "task.claimed" { task: TaskId, via: Via } {} { by: Person }
+    TaskReleased = "task.released" { task: TaskId, via: Via } {} { by: Person }
+    /// `role` and `assignee` are who may act from here on.
+    TaskAssigned = "task.assigned"
+        { task: TaskId, via: Via } {} { role: Option<String>, assignee: Option<String>, text: String, by: Person }
+    /// One more of its `approvals`. `status` stays `pending` until they meet the quorum.
+    TaskSubmitted = "task.submitted"
+        { task: TaskId, status: TaskStatus, approvals: u32, via: Via, shown: Shown } {} { answer: Answer, by: Person }
+    TaskRejected = "task.rejected" { task: TaskId, via: Via, shown: Shown } {} { text: String, by: Person }
+    /// `target` is sent back; it and the `resets` below it start a new round.
+    TaskReworkRequested = "task.rework_requested"
+        { task: TaskId, target: StepPath, via: Via, shown: Shown }
+        { resets: Vec<StepPath> }
+        { text: String, by: Person }
+    /// The step that was sent back is this task.
+    TaskSentBack = "task.sent_back" { task: TaskId } {} {}
+    TaskEscalated = "task.escalated" { task: TaskId } {} { role: Option<String> }
+    TaskExpired = "task.expired" { task: TaskId } {} {}
+    TaskCancelled = "task.cancelled" { task: TaskId, cause: Withdrawal } {} {}
+    TaskResumed = "task.resumed" { task: TaskId } {} {}
+}
+
+/// Why a step failed, or a group stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    Error,
+    Timeout,
+    Cancelled,
+    Rejected,
+    Expired,
+    /// A file changed after it was shown to whoever signed.
+    Changed,
+}
+
+impl Cause {
+    /// A gate said no, which no retry or repeat may overrule.
+    pub(crate) fn is_gate(self) -> bool {
+        matches!(self, Self::Rejected | Self::Expired | Self::Changed)
+    }
+}
+
+/// Why a task was taken back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Withdrawal {
+    Stopped,
+    Reworked,
+    Amended,
+    Changed,
+}
+
+/// Where a step's output comes from. What earlier events hold is not stored a second time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Source {
+    #[default]
+    Content,
+    Task,
+    Items,
+    Step(StepPath),
+}
+
+/// How an instance goes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reset {
+    /// Try again. An approval, and what finished inside it, stand.
+    Retry,
+    /// Its `hitl` approval is void. What has finished inside it stands.
+    Reapprove,
+    /// A finished group is running again, for the sake of a step inside it.
+    Reopen,
+    /// Start over with all that is inside it, under the same idempotency keys. A rejection stands.
+    Redo,
+    /// Start over in a new round.
+    NewRound,
+}
+
+/// What a person says of a step that failed, or whose outcome is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    Done,
+    Retry,
+    Fail,
+}
+
+/// A file kept as a blob.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FileRef {
+    /// For a step's file, its path from the run's folder; for an attachment, its file name.
+    pub name: String,
+    pub sha256: Digest,
+    pub size: u64,
+    /// Where later steps find an attachment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl FileRef {
+    /// Its place on disk: absolute, or relative to the run's folder.
+    pub(crate) fn place(&self) -> &str {
+        self.path.as_deref().unwrap_or(&self.name)
+    }
+}
+
+/// What an attempt printed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LogRef {
+    Text(String),
+    Blob(Digest),
+}
+
+impl Event {
+    /// The instance that this event is about, if it names one.
+    pub(crate) fn step(&self) -> Option<&StepPath> {
+        match self {
+            Self::StepStarted { step, .. }
+            | Self::StepCheckpoint { step, .. }
+            | Self::StepWaiting { step, .. }
+            | Self::StepSucceeded { step, .. }
+            | Self::StepFailed { step, .. }
+            | Self::StepSkipped { step, .. }
+            | Self::StepCancelled { step, .. }
+            | Self::StepInterrupted { step, .. }
+            | Self::StepAbandoned { step, .. }
+            | Self::StepRepeated { step, .. }
+            | Self::StepStopping { step, .. }
+            | Self::StepResolved { step, .. }
+            | Self::StepUndone { step }
+            | Self::StepReserved { step, .. }
+            | Self::StepReleased { step, .. }
+            | Self::StepBlocked { step, .. }
+            | Self::StepRebound { step, .. }
+            | Self::StepKept { step, .. }
+            | Self::TaskCreated { step, .. }
+            | Self::TaskReopened { step, .. } => Some(step),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn task(&self) -> Option<TaskId> {
+        match self {
+            Self::TaskCreated { task, .. }
+            | Self::TaskReopened { task, .. }
+            | Self::TaskClaimed { task, .. }
+            | Self::TaskReleased { task, .. }
+            | Self::TaskAssigned { task, .. }
+            | Self::TaskSubmitted { task, .. }
+            | Self::TaskRejected { task, .. }
+            | Self::TaskReworkRequested { task, .. }
+            | Self::TaskSentBack { task }
+            | Self::TaskEscalated { task, .. }
+            | Self::TaskExpired { task }
+            | Self::TaskCancelled { task, .. }
+            | Self::TaskResumed { task } => Some(*task),
+            _ => None,
+        }
+    }
+
+    /// The log that this event carries, and its attempt.
+    pub(crate) fn log(&self) -> Option<(u32, &LogRef)> {
+        match self {
+            Self::StepSucceeded { attempt, log, .. }
+            | Self::StepFailed { attempt, log, .. }
+            | Self::StepCancelled { attempt, log, .. }
+            | Self::StepInterrupted { attempt, log, .. }
+            | Self::StepAbandoned { attempt, log, .. }
+            | Self::StepRepeated { attempt, log, .. } => log.as_ref().map(|log| (*attempt, log)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The tables and holds that each event gives rise to.
+
+use shadow_journal::ColumnType::{Integer, Text};
+use shadow_journal::{Changes, Digest, EventRef, Hold, Projection, Table, Value};
+
+use super::actors::{ACTOR_CREATED, ActorCreated, ActorName, actor_hold};
+use crate::run::{Event, StepPath, parse_stored};
+use crate::status::{Status, TaskStatus};
+use crate::time;
+
+const RUNS: Table = Table {
+    name: "runs",
+    key: "id",
+    columns: &[
+        ("recipe", Text),
+        ("status", Text),
+        ("started_at", Text),
+        ("ended_at", Text),
+        ("owner", Text),
+        ("wake_at", Text),
+    ],
+    indexes: &["status, wake_at"],
+};
+
+const TASKS: Table = Table {
+    name: "tasks",
+    key: "id",
+    columns: &[
+        ("run_id", Text),
+        ("step", Text),
+        ("kind", Text),
+        ("title", Text),
+        ("status", Text),
+        ("priority", Integer),
+        ("role", Text),
+        ("assignee", Text),
+        ("claimed_by", Text),
+        ("quorum", Integer),
+        ("approvals", Integer),
+        ("deadline", Text),
+        ("opened_at", Text),
+        ("opened_version", Integer),
+    ],
+    indexes: &["status, priority, opened_at", "run_id"],
+};
+
+/// Where to find the output of each `once` key that a step has succeeded under.
+const ONCE_KEYS: Table =
+    Table { name: "once_keys", key: "id", columns: &[("run_id", Text), ("version", Integer)], indexes: &[] };
+
+const ACTORS: Table = Table { name: "actors", key: "id", columns: &[("name", Text)], indexes: &[] };
+
+pub(crate) struct Tables;
+
+impl Projection for Tables {
+    fn version(&self) -> u32 {
+        1
+    }
+
+    fn tables(&self) -> &'static [&'static Table] {
+        &[&RUNS, &TASKS, &ONCE_KEYS, &ACTORS]
+    }
+
+    fn project(&self, stored: EventRef<'_>, changes: &mut Changes) -> Result<(), String> {
+        if stored.kind == ACTOR_CREATED {
+            let ActorCreated { name_hash } = parse_stored(stored.data)?;
+            let name = stored.content.map(parse_stored::<ActorName>).transpose()?.map(|content| content.name);
+            changes.take(sole_hold(actor_hold(&name_hash), stored.stream.into()));
+            changes.upsert(&ACTORS, stored.stream, [("name", name.into())]);
+            return Ok(());
+        }
+        // Most events are of steps, and only those with a `once` key project to anything.
+        if stored.kind.starts_with("step.")
+            && !stored.data.contains("\"once\"")
+            && Event::KINDS.contains(&stored.kind)
+        {
+            return Ok(());
+        }
+        let needs_content = !stored.kind.starts_with("step.") && stored.kind != "run.succeeded";
+        let event = Event::decode(stored.kind, stored.data, stored.content.filter(|_| needs_content))?;
+        match (event.task(), event.step()) {
+            (Some(task), _) => changes.upsert(&TASKS, &task.to_string(), task_columns(event, stored)),
+            (None, Some(step)) => project_once(&event, step, stored, changes),
+            (None, None) => project_run(event, stored, changes),
+        }
+        Ok(())
+    }
+}
+
+fn sole_hold(name: String, holder: String) -> Hold {
+    Hold { name, holder, limit: 1, expires: None }
+}
+
+pub(crate) fn key_hold(key: &Digest) -> String {
+    format!("key:{key}")
+}
+
+pub(super) fn once_hold(key: &Digest) -> String {
+    format!("once:{key}")
+}
+
+fn project_run(event: Event, stored: EventRef<'_>, changes: &mut Changes) {
+    let status = |status: Status| ("status", status.as_str().into());
+    let (no_owner, no_timer) = (("owner", Value::Null), ("wake_at", Value::Null));
+    let ended =
+        |end: Status| vec![status(end), ("ended_at", stored.time.into()), no_owner.clone(), no_timer.clone()];
+    let columns = match event {
+        Event::RunStarted { recipe, owner, key, .. } => {
+            key.iter().for_each(|key| changes.take(sole_hold(key_hold(key), stored.stream.into())));
+            let started = ("started_at", stored.time.into());
+            vec![status(Status::Running), started, ("recipe", recipe.into()), ("owner", owner.into())]
+        }
+        Event::RunResumed { owner, .. } => vec![status(Status::Running), ("owner", owner.into()), no_timer],
+        Event::RunParked { status: parked, wake_at, stays } => {
+            let timer = ("wake_at", wake_at.map(time::text).into());
+            [status(parked), timer].into_iter().chain((!stays).then_some(no_owner)).collect()
+        }
+        Event::RunWoken {} => vec![status(Status::Running), no_timer],
+        Event::RunPaused {} => vec![status(Status::Paused), no_owner],
+        Event::RunRetried { .. } => vec![status(Status::Running), ("ended_at", Value::Null)],
+        Event::RunAmended { recipe, .. } => vec![("recipe", recipe.into())],
+        Event::RunSucceeded { .. } => ended(Status::Succeeded),
+        Event::RunFailed { .. } => ended(Status::Failed),
+        Event::RunCancelled { .. } => ended(Status::Cancelled),
+        _ => return,
+    };
+    changes.upsert(&RUNS, stored.stream, columns);
+}
+
+fn task_columns(event: Event, stored: EventRef<'_>) -> Vec<(&'static str, Value)> {
+    let status = |status: TaskStatus| ("status", status.as_str().into());
+    let (unclaimed, unassigned) = (("claimed_by", Value::Null), ("assignee", Value::Null));
+    match event {
+        Event::TaskCreated { step, terms, wording, .. }
+        | Event::TaskReopened { step, terms, wording, .. } => vec![
+            status(TaskStatus::Pending),
+            ("run_id", stored.stream.into()),
+            ("step", step.as_str().into()),
+            ("kind", terms.kind.as_str().into()),
+            ("title", wording.title.as_str().into()),
+            ("priority", i64::from(terms.priority).into()),
+            ("role", wording.role.clone().into()),
+            ("assignee", wording.assignee.clone().into()),
+            unclaimed,
+            ("quorum", terms.quorum.into()),
+            ("approvals", 0u32.into()),
+            ("deadline", terms.deadline.map(time::text).into()),
+            ("opened_at", stored.time.into()),
+            ("opened_version", stored.version.into()),
+        ],
+        Event::TaskClaimed { by, .. } => vec![status(TaskStatus::Claimed), ("claimed_by", by.name.into())],
+        Event::TaskReleased { .. } => vec![status(TaskStatus::Pending), unclaimed],
+        Event::TaskAssigned { role, assignee, .. } => {
+            vec![status(TaskStatus::Pending), unclaimed, ("role", role.into()), ("assignee", assignee.into())]
+        }
+        Event::TaskEscalated { role, .. } => {
+            vec![
+                status(TaskStatus::Pending),
+                unclaimed,
+                unassigned,
+                ("role", role.into()),
+                ("deadline", Value::Null),
+            ]
+        }
+        Event::TaskSubmitted { status: now, approvals, .. } => {
+            let offered_again = now.is_open().then_some([unclaimed, unassigned]).into_iter().flatten();
+            [status(now), ("approvals", approvals.into())].into_iter().chain(offered_again).collect()
+        }
+        Event::TaskRejected { .. } => vec![status(TaskStatus::Rejected)],
+        Event::TaskResumed { .. } => vec![status(TaskStatus::Resumed)],
+        Event::TaskSentBack { .. } => vec![status(TaskStatus::ReworkRequested)],
+        // The task that asks for a rework is void from then on.
+        _ => vec![status(TaskStatus::Cancelled)],
+    }
+}
+
+fn project_once(event: &Event, step: &StepPath, stored: EventRef<'_>, changes: &mut Changes) {
+    let holder = format!("{}/{step}", stored.stream);
+    match event {
+        Event::StepReserved { once, .. } => changes.take(sole_hold(once_hold(once), holder)),
+        Event::StepSucceeded { once: Some(once), .. } => {
+            let columns = [("run_id", stored.stream.into()), ("version", stored.version.into())];
+            changes.upsert(&ONCE_KEYS, &once.to_string(), columns);
+        }
+        Event::StepReleased { once, .. } => {
+            changes.release(&once_hold(once), &holder);
+            changes.delete(&ONCE_KEYS, &once.to_string());
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,56 @@
+//! Who may act on a task. Every door comes through here.
+
+use super::Task;
+use crate::actor::Caller;
+use crate::ids::ActorId;
+use crate::run::{Refusal, State};
+
+pub(crate) fn check_may_act(state: &State, task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    check_independent(state, task, &caller.actor, &caller.identity.name)?;
+    if caller.is_admin() {
+        return Ok(());
+    }
+    check_addressed(task, caller)?;
+    check_not_held(task, caller)
+}
+
+/// Four eyes: nobody signs work that they started or submitted, nor signs twice, whatever their roles.
+pub(super) fn check_independent(
+    state: &State,
+    task: &Task,
+    actor: &ActorId,
+    name: &str,
+) -> Result<(), Refusal> {
+    let person = name.to_string();
+    if task.terms.exclude_starter && state.starters.contains(actor) {
+        return Err(Refusal::OwnRun { person });
+    }
+    if let Some(step) =
+        task.terms.exclude.iter().find(|step| state.instance(step.as_str()).authors.contains(actor))
+    {
+        return Err(Refusal::OwnWork { person, step: step.to_string() });
+    }
+    match task.signatures.iter().any(|signature| signature.actor == *actor) {
+        true => Err(Refusal::AlreadySigned(person)),
+        false => Ok(()),
+    }
+}
+
+/// An assignee stands in for the role, which they need not hold.
+fn check_addressed(task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    match (&task.assignee, &task.role) {
+        (Some(assignee), _) if !caller.is_named(assignee) => Err(Refusal::NotAssignee(assignee.clone())),
+        (None, Some(role)) if !caller.has_role(role) => Err(Refusal::MissingRole(role.clone())),
+        _ => Ok(()),
+    }
+}
+
+/// Under a quorum a claim only says who is looking, and keeps nobody out.
+fn check_not_held(task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    match &task.claimant {
+        Some((actor, name)) if *actor != caller.actor && task.terms.quorum == 1 => {
+            Err(Refusal::ClaimedBy(name.clone()))
+        }
+        _ => Ok(()),
+    }
+}

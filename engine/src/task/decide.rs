@@ -1,0 +1,135 @@
+//! What claiming, releasing, assigning, submitting and rejecting do.
+
+use serde_json::{Map, Value};
+
+use super::access::{check_independent, check_may_act};
+use super::{Answer, Task, rework};
+use crate::actor::Caller;
+use crate::form;
+use crate::ids::{ActorId, TaskId};
+use crate::run::{Event, FileRef, Refusal, Run};
+use crate::status::TaskStatus;
+use crate::time::Time;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Act {
+    Claim,
+    Release,
+    Assign { to: Assignee, text: String },
+    Submit(Submission),
+    Reject { text: String },
+    Rework { to: Option<String>, text: String },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Assignee {
+    /// With their actor, if they have ever acted.
+    Person(String, Option<ActorId>),
+    Role(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Submission {
+    pub(crate) text: String,
+    /// Fields as they were typed, which the form gives their types.
+    pub(crate) fields: Vec<(String, String)>,
+    pub(crate) files: Vec<FileRef>,
+}
+
+pub(crate) fn decide(
+    run: &Run,
+    caller: &Caller,
+    id: TaskId,
+    act: &Act,
+    now: Time,
+) -> Result<Vec<Event>, Refusal> {
+    let task = run.state.tasks.get(&id).ok_or_else(|| Refusal::UnknownTask(id.to_string()))?;
+    check_open(run, task, now)?;
+    let (via, by) = (caller.via(), caller.by());
+    let holds_claim = task.claimant.as_ref().is_some_and(|(actor, _)| *actor == caller.actor);
+    let decision = match act {
+        Act::Release => return release(task, caller, holds_claim),
+        Act::Assign { to, text } => return assign(run, task, caller, to, text),
+        _ => check_may_act(&run.state, task, caller).and_then(|()| answer(run, task, caller, act))?,
+    };
+    if let (Act::Claim, Some((_, name)), 1) = (act, &task.claimant, task.terms.quorum) {
+        return Err(Refusal::ClaimedBy(name.clone()));
+    }
+    let claims = matches!(act, Act::Claim) || (!holds_claim && task.terms.quorum == 1);
+    Ok(claims.then_some(Event::TaskClaimed { task: id, via, by }).into_iter().chain(decision).collect())
+}
+
+fn check_open(run: &Run, task: &Task, now: Time) -> Result<(), Refusal> {
+    if task.is_void {
+        return Err(Refusal::TaskVoid);
+    }
+    if task.at_deadline(now).is_some() || matches!(task.defeat, Some((crate::run::Cause::Expired, _))) {
+        return Err(Refusal::TaskExpired);
+    }
+    if !task.status.is_open() {
+        return Err(Refusal::TaskClosed(task.status));
+    }
+    // The owner withdraws such a task, but there may be no owner just now.
+    let site = run.root().find(task.step.as_str()).ok_or(Refusal::TaskVoid)?;
+    let mut exposed = site.outwards().take_while(|it| !it.is_cleanup()).filter_map(|it| it.parent());
+    match run.state.abandoned || exposed.any(|group| run.state.instance(group.name()).closing.is_some()) {
+        true => Err(Refusal::RunStopping),
+        false => Ok(()),
+    }
+}
+
+fn answer(run: &Run, task: &Task, caller: &Caller, act: &Act) -> Result<Vec<Event>, Refusal> {
+    let (id, via, by, shown) = (task.id, caller.via(), caller.by(), task.shown());
+    Ok(match act {
+        Act::Submit(Submission { text, fields, files }) => {
+            let answer = Answer { text: text.clone(), data: fill_in(task, fields)?, files: files.clone() };
+            let approvals = task.signatures.len() as u32 + 1;
+            let status =
+                if approvals >= task.terms.quorum { TaskStatus::Submitted } else { TaskStatus::Pending };
+            vec![Event::TaskSubmitted { task: id, status, approvals, via, shown, answer, by }]
+        }
+        Act::Reject { text } => vec![Event::TaskRejected { task: id, via, shown, text: text.clone(), by }],
+        Act::Rework { to, text } => rework::decide(run, task, caller, to.as_deref(), text)?,
+        Act::Claim | Act::Release | Act::Assign { .. } => Vec::new(),
+    })
+}
+
+/// A task without a form takes any fields.
+fn fill_in(task: &Task, fields: &[(String, String)]) -> Result<Map<String, Value>, Refusal> {
+    let schemas = &task.wording.form;
+    let typed = |(name, text): &(String, String)| {
+        (name.clone(), form::from_text(schemas.get(name).unwrap_or(&Value::Bool(true)), text))
+    };
+    let given = fields.iter().map(typed).collect();
+    if schemas.is_empty() { Ok(given) } else { form::validate(schemas, given).map_err(Refusal::Form) }
+}
+
+fn release(task: &Task, caller: &Caller, holds_claim: bool) -> Result<Vec<Event>, Refusal> {
+    match &task.claimant {
+        None => Err(Refusal::NotClaimed),
+        Some((_, name)) if !holds_claim && !caller.is_admin() => Err(Refusal::ClaimedBy(name.clone())),
+        Some(_) => Ok(vec![Event::TaskReleased { task: task.id, via: caller.via(), by: caller.by() }]),
+    }
+}
+
+/// An asserted caller can write the home, which makes them its administrator, so anyone may hand a task on.
+fn assign(run: &Run, task: &Task, caller: &Caller, to: &Assignee, text: &str) -> Result<Vec<Event>, Refusal> {
+    let (role, assignee) = match to {
+        Assignee::Role(name) | Assignee::Person(name, _) if name.trim().is_empty() => {
+            return Err(Refusal::Invalid("a task cannot be assigned to an empty name".into()));
+        }
+        Assignee::Role(role) => (Some(role.clone()), None),
+        Assignee::Person(name, actor) => {
+            actor.iter().try_for_each(|actor| check_independent(&run.state, task, actor, name))?;
+            (task.role.clone(), Some(name.clone()))
+        }
+    };
+    Ok(vec![Event::TaskAssigned {
+        task: task.id,
+        via: caller.via(),
+        role,
+        assignee,
+        text: text.into(),
+        by: caller.by(),
+    }])
+}

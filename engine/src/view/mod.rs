@@ -1,0 +1,18 @@
+//! Runs, tasks and events as the doors show them. The serde shape of each type is its JSON.
+
+mod files;
+mod logs;
+mod news;
+mod run;
+mod sentence;
+mod task;
+mod timeline;
+
+pub use files::RunFile;
+pub use logs::{AttemptLog, LogBody};
+pub use news::{News, Observer};
+pub use run::{RunSummary, RunView, StepView, Wait, WaitingOn};
+pub use task::{Approval, TaskSummary, TaskView};
+pub use timeline::TimelineEntry;
+
+pub(crate) use news::{Unobserved, announce};

@@ -1,0 +1,123 @@
+//! Each event in plain words.
+
+use chrono::SecondsFormat;
+
+use crate::run::{Cause, Event, Verdict, Withdrawal, with_comment};
+use crate::time::Time;
+
+/// What happened, said of the event's step or task if it has one. `who` is the actor's name.
+pub(super) fn sentence(event: &Event, who: &str) -> String {
+    let at = |time: &Time| time.to_rfc3339_opts(SecondsFormat::Secs, true);
+    match event {
+        Event::RunStarted { recipe, .. } => format!("{who} started `{recipe}`"),
+        Event::RunResumed { epoch, .. } => format!("a process took the run (epoch {epoch})"),
+        Event::RunParked { status, .. } => format!("the run parked as {status}"),
+        Event::RunWoken {} => "the run has work again".into(),
+        Event::RunPaused {} => "the run was paused".into(),
+        Event::RunCancelRequested { force, reason, .. } => with_comment(
+            format!("{who} cancelled the run{}", if *force { ", with no clean-up" } else { "" }),
+            reason,
+        ),
+        Event::RunRetried { reason, .. } => {
+            with_comment(format!("{who} had the run go on from its errors"), reason)
+        }
+        Event::RunAmended { guarded, changes, reason, .. } => {
+            repair(format!("{who} amended the run"), *guarded, changes, reason)
+        }
+        Event::RunForked { from, into, step, guarded, changes, reason, .. } => {
+            repair(format!("{who} forked run {into} from run {from} at `{step}`"), *guarded, changes, reason)
+        }
+        Event::RunSucceeded { .. } => "the run succeeded".into(),
+        Event::RunFailed { error } => with_comment("the run failed".into(), error),
+        Event::RunCancelled { .. } => "the run was cancelled".into(),
+
+        Event::StepStarted { items: Some(items), .. } => format!("started on {items} items"),
+        Event::StepStarted { round: 1, attempt: 1, .. } => "started".into(),
+        Event::StepStarted { round: 1, attempt, .. } => format!("started attempt {attempt}"),
+        Event::StepStarted { round, attempt, .. } => format!("started attempt {attempt}, in round {round}"),
+        Event::StepCheckpoint { .. } => "saved a checkpoint".into(),
+        Event::StepWaiting { until, .. } => format!("waits until {}", at(until)),
+        Event::StepSucceeded { reused: Some(run), .. } => format!("was already done in run {run}"),
+        Event::StepSucceeded { files, .. } if files.is_empty() => "succeeded".into(),
+        Event::StepSucceeded { files, .. } => match files.as_slice() {
+            [file] => format!("succeeded, and kept `{}`", file.name),
+            _ => format!("succeeded, and kept {} files", files.len()),
+        },
+        Event::StepFailed { retry_at: Some(time), attempt, error, .. } => {
+            with_comment(format!("failed attempt {attempt}, and tries again at {}", at(time)), error)
+        }
+        Event::StepFailed { aborts: 0, error, .. } => {
+            with_comment("failed, and the run goes on".into(), error)
+        }
+        Event::StepFailed { error, .. } => with_comment("failed".into(), error),
+        Event::StepSkipped { error, .. } => with_comment("was skipped".into(), error),
+        Event::StepCancelled { in_doubt: true, .. } => "was stopped, and may have taken effect".into(),
+        Event::StepCancelled { .. } => "was stopped".into(),
+        Event::StepInterrupted { ask: true, error, .. } => {
+            with_comment("needs a person to resolve it".into(), error)
+        }
+        Event::StepInterrupted { error, .. } => with_comment("will run again".into(), error),
+        Event::StepAbandoned { attempt, .. } => {
+            format!("gave up attempt {attempt}, as the work was sent back")
+        }
+        Event::StepRepeated { at: time, error, .. } => {
+            with_comment(format!("is not there yet, and repeats at {}", at(time)), error)
+        }
+        Event::StepStopping { cause: Cause::Cancelled, .. } => "is stopping".into(),
+        Event::StepStopping { error, .. } => with_comment("is stopping".into(), error),
+        Event::StepResolved { verdict, reason, .. } => {
+            let verdict = match verdict {
+                Verdict::Done => "done",
+                Verdict::Retry => "to be tried again",
+                Verdict::Fail => "failed",
+            };
+            with_comment(format!("was marked {verdict} by {who}"), reason)
+        }
+        Event::StepUndone { .. } => "was undone".into(),
+        Event::StepReserved { .. } => "took its `once` key".into(),
+        Event::StepReleased { .. } => "let its `once` key go".into(),
+        Event::StepBlocked { run, holder, .. } => {
+            format!("waits for `{holder}` of run {run}, which holds its `once` key")
+        }
+        Event::StepRebound { .. } => "has new inputs".into(),
+        Event::StepKept { status, .. } => format!("was taken over as {status}"),
+
+        Event::TaskCreated { wording, .. } => format!("asks: {}", wording.title),
+        Event::TaskReopened { wording, .. } => format!("asks again: {}", wording.title),
+        Event::TaskClaimed { .. } => format!("was claimed by {who}"),
+        Event::TaskReleased { .. } => format!("was released by {who}"),
+        Event::TaskAssigned { assignee: Some(to), text, .. } => {
+            with_comment(format!("was assigned to {to} by {who}"), text)
+        }
+        Event::TaskAssigned { role, text, .. } => {
+            with_comment(format!("was assigned to the role {} by {who}", role.as_deref().unwrap_or("")), text)
+        }
+        Event::TaskSubmitted { answer, .. } => {
+            let files: String = answer.files.iter().map(|file| format!(", with `{}`", file.name)).collect();
+            with_comment(format!("was approved by {who}{files}"), &answer.text)
+        }
+        Event::TaskRejected { text, .. } => with_comment(format!("was rejected by {who}"), text),
+        Event::TaskReworkRequested { target, text, .. } => {
+            with_comment(format!("had `{target}` sent back by {who}"), text)
+        }
+        Event::TaskSentBack { .. } => "was sent back".into(),
+        Event::TaskEscalated { role, .. } => {
+            format!("passed its deadline, and went to the role {}", role.as_deref().unwrap_or(""))
+        }
+        Event::TaskExpired { .. } => "passed its deadline".into(),
+        Event::TaskCancelled { cause, .. } => match cause {
+            Withdrawal::Stopped => "was withdrawn".into(),
+            Withdrawal::Reworked => "is void, as the work was sent back".into(),
+            Withdrawal::Amended => "is void, as the run was amended".into(),
+            Withdrawal::Changed => "is void, as a file changed".into(),
+        },
+        Event::TaskResumed { .. } => "was passed".into(),
+    }
+}
+
+fn repair(what: String, guarded: bool, changes: &[String], reason: &str) -> String {
+    let warning = if guarded { ", CHANGING WHAT PEOPLE SIGN FOR" } else { "" };
+    let changes = if changes.is_empty() { String::new() } else { format!(" ({})", changes.join("; ")) };
+    let reason = if reason.is_empty() { String::new() } else { format!(". Reason: {reason}") };
+    format!("{what}{warning}{changes}{reason}")
+}

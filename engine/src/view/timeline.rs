@@ -1,0 +1,88 @@
+//! A run's events, one by one.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use shadow_journal::Digest;
+
+use super::sentence::sentence;
+use crate::ids::RunId;
+use crate::store::decode;
+use crate::{Engine, Error};
+
+const PAGE: u32 = 1_000;
+
+/// An event as it is stored, with a reading of it.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct TimelineEntry {
+    pub position: u64,
+    pub stream: String,
+    pub version: u64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub time: String,
+    pub actor: String,
+    pub data: Box<RawValue>,
+    pub content: Option<Box<RawValue>>,
+    pub hash: Digest,
+    /// The name in the actor's own stream.
+    pub actor_name: Option<String>,
+    /// The step that the event or its task is about.
+    pub step: Option<String>,
+    /// What happened, in plain words.
+    pub summary: String,
+}
+
+impl Engine {
+    /// Hands each event of a run to `visit`, in order and in bounded memory.
+    pub async fn timeline<E: From<Error>>(
+        &self,
+        id: RunId,
+        mut visit: impl FnMut(TimelineEntry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut names, mut task_steps, mut version) = (HashMap::new(), HashMap::new(), 0);
+        loop {
+            let page = self.journal.read(&id.to_string(), version, PAGE).await.map_err(Error::from)?;
+            match page.last() {
+                Some(last) => version = last.version,
+                None if version == 0 => {
+                    return Err(Error::NotFound { what: "run", given: id.to_string() }.into());
+                }
+                None => return Ok(()),
+            }
+            for stored in page {
+                let event = decode(id, stored.as_ref())?.event;
+                if !names.contains_key(&stored.actor) {
+                    names.insert(stored.actor.clone(), self.actor_name(&stored.actor).await?);
+                }
+                let actor_name = names.get(&stored.actor).cloned().flatten();
+                task_steps.extend(event.task().zip(event.step().cloned()));
+                let step = event.step().or(event.task().and_then(|task| task_steps.get(&task)));
+                let step = step.filter(|step| !step.is_root()).map(ToString::to_string);
+                let said = sentence(&event, actor_name.as_deref().unwrap_or("someone"));
+                let summary = match (&step, event.step()) {
+                    (Some(step), _) => format!("`{step}` {said}"),
+                    (None, Some(_)) => format!("the run {said}"),
+                    (None, None) => said,
+                };
+                let raw = |json| RawValue::from_string(json).map_err(Error::from);
+                visit(TimelineEntry {
+                    position: stored.position,
+                    stream: stored.stream,
+                    version: stored.version,
+                    kind: stored.kind,
+                    time: stored.time,
+                    actor: stored.actor,
+                    data: raw(stored.data)?,
+                    content: stored.content.map(raw).transpose()?,
+                    hash: stored.hash,
+                    actor_name,
+                    step,
+                    summary,
+                })?;
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! A scratch home and folder, and the real binary to run in them.
+
+mod database;
+mod process;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) use process::{Outcome, Running};
+
+/// Only a hang takes this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// When a test ends, its history is checked: see [`Desk::check_history`].
+pub(crate) struct Desk {
+    root: TempDir,
+    is_damaged: bool,
+}
+
+impl Desk {
+    pub(crate) fn new() -> Self {
+        let desk = Self {
+            root: tempfile::Builder::new().prefix("engine test ").tempdir().unwrap(),
+            is_damaged: false,
+        };
+        fs::create_dir(desk.path("")).unwrap();
+        desk
+    }
+
+    /// A desk whose `recipe.yaml` is `yaml`.
+    pub(crate) fn with(yaml: &str) -> Self {
+        let desk = Self::new();
+        desk.write("recipe.yaml", yaml);
+        desk
+    }
+
+    /// A desk with one of the examples, as `engine new` writes it.
+    pub(crate) fn with_example(name: &str) -> Self {
+        let desk = Self::new();
+        desk.engine(["new", name]).exits(0);
+        desk
+    }
+
+    pub(crate) fn home(&self) -> PathBuf {
+        self.root.path().join("home")
+    }
+
+    /// A path in the folder where commands run.
+    pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.root.path().join("work").join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// No lines, if there is no such file.
+    pub(crate) fn lines(&self, name: &str) -> Vec<String> {
+        fs::read_to_string(self.path(name)).unwrap_or_default().lines().map(String::from).collect()
+    }
+
+    pub(crate) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_engine"));
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ENGINE_"))
+        {
+            command.env_remove(name);
+        }
+        command.args(args).env("ENGINE_HOME", self.home()).current_dir(self.path("")).stdin(Stdio::null());
+        command
+    }
+
+    pub(crate) fn spawn<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Running {
+        Running::start(self.command(args))
+    }
+
+    pub(crate) fn engine<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Outcome {
+        self.spawn(args).finish()
+    }
+
+    /// What a command prints with `--json`, which must exit with `code`.
+    #[track_caller]
+    pub(crate) fn json<'a>(&self, args: impl IntoIterator<Item = &'a str>, code: i32) -> Value {
+        self.engine(args.into_iter().chain(["--json"])).exits(code).json()
+    }
+
+    /// Runs `recipe.yaml`, which must exit with `code`.
+    #[track_caller]
+    pub(crate) fn run(&self, code: i32) -> Value {
+        self.json(["run", "recipe.yaml"], code)
+    }
+
+    /// The run as it is now.
+    #[track_caller]
+    pub(crate) fn show(&self, run: &Value) -> Value {
+        self.json(["show", id(run)], 0)
+    }
+
+    #[track_caller]
+    pub(crate) fn timeline(&self, run: &Value) -> Vec<Value> {
+        list(self.json(["timeline", id(run)], 0))
+    }
+
+    /// The summaries of all runs, the newest first.
+    #[track_caller]
+    pub(crate) fn runs(&self) -> Vec<Value> {
+        list(self.json(["runs"], 0))
+    }
+
+    #[track_caller]
+    pub(crate) fn open_tasks(&self) -> Vec<Value> {
+        list(self.json(["task", "list"], 0))
+    }
+
+    /// The one task that is open.
+    #[track_caller]
+    pub(crate) fn open_task(&self) -> Value {
+        let mut tasks = self.open_tasks();
+        assert_eq!(tasks.len(), 1, "{tasks:#?}");
+        tasks.remove(0)
+    }
+
+    /// For a test that breaks the journal on purpose.
+    pub(crate) fn expect_damage(&mut self) {
+        self.is_damaged = true;
+    }
+
+    /// A rebuild changes no projection, a replay equals what `show` says, and the lists agree with both.
+    fn check_history(&self) {
+        let before = self.projections();
+        self.engine(["rebuild"]).exits(0);
+        assert_eq!(before, self.projections(), "a rebuild changed the projections");
+        for summary in self.runs() {
+            let run = self.show(&summary);
+            assert_eq!(run, self.json(["replay", id(&run)], 0), "a replay differs from `show`");
+            for (field, listed) in summary.as_object().unwrap() {
+                assert_eq!(listed, &run[field], "`runs` and `show` differ in `{field}`");
+            }
+            // Listing tasks fires the deadlines that are due, which would change the run.
+            if run["tasks"].as_array().unwrap().iter().all(|task| task["deadline"].is_null()) {
+                let by_id = |tasks: Value| {
+                    let mut tasks = list(tasks);
+                    tasks.sort_by_key(|task| id(task).to_string());
+                    tasks
+                };
+                let listed = self.json(["task", "list", "--all", "--run", id(&run)], 0);
+                assert_eq!(by_id(listed), by_id(run["tasks"].clone()), "`task list` and `show` differ");
+            }
+        }
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        if !std::thread::panicking() && !self.is_damaged && self.home().join("journal.db").exists() {
+            self.check_history();
+        }
+    }
+}
+
+/// The id of a run or a task.
+#[track_caller]
+pub(crate) fn id(of: &Value) -> &str {
+    of["id"].as_str().unwrap_or_else(|| panic!("no id in {of}"))
+}
+
+/// A top-level step of a run.
+#[track_caller]
+pub(crate) fn step<'a>(run: &'a Value, id: &str) -> &'a Value {
+    let found = run["steps"].as_array().and_then(|steps| steps.iter().find(|step| step["id"] == id));
+    found.unwrap_or_else(|| panic!("no step `{id}` in {run:#}"))
+}
+
+#[track_caller]
+pub(crate) fn list(value: Value) -> Vec<Value> {
+    serde_json::from_value(value).unwrap()
+}
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
