@@ -5,8 +5,6 @@
 
 mod support;
 
-// Running recipes.
 mod first_steps;
 
-// People, and repair.
-mod sign_off;
+mod people;

@@ -1,0 +1,3 @@
+//! Journeys in which people answer tasks, and repair runs.
+
+mod sign_off;
