@@ -78,7 +78,8 @@ def disk(bench: Bench) -> None:
 
 
 def one_step(bench: Bench) -> None:
-    for name, step in {"set": {"action": "set", "value": 1}, "shell": {"run": ":"}}.items():
+    steps: dict[str, dict[str, Any]] = {"set": {"action": "set", "value": 1}, "shell": {"run": ":"}}
+    for name, step in steps.items():
         recipe = bench.recipe(name, step)
         for label, home in {"a new home": None, "a home in use": bench.home()}.items():
             seconds = [bench.run(recipe, home=home).seconds for _ in range(LATENCY_SAMPLES)]
