@@ -4,16 +4,28 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
+use shadow_core::action::Span;
 use shadow_core::{Limits, Secrets, Settings, text};
 use shadow_journal::Location;
+
+/// For checking recipes. An engine has a set of its own, which holds its guardians.
+pub(crate) static ACTIONS: std::sync::LazyLock<shadow_core::action::Actions> =
+    std::sync::LazyLock::new(shadow_adapters::actions);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) limits: Limits,
     jobs: Option<NonZeroUsize>,
+    /// How long an `Idempotency-Key` holds after its run has ended.
+    idempotency_window: Option<Span>,
+    /// How long a claim that brought no lease of its own lasts. By default, for ever.
+    claim_lease: Option<Span>,
+    /// How long a server that is told to stop waits for running steps.
+    drain_timeout: Option<Span>,
     /// Read as any value, since a complaint about a wrong type would quote the secret.
     secrets: BTreeMap<String, toml::Value>,
 }
@@ -25,9 +37,52 @@ pub(crate) fn home(given: Option<&Path>) -> Result<PathBuf, String> {
     std::path::absolute(&home).map_err(|error| format!("cannot find the home {}: {error}", home.display()))
 }
 
+/// An environment variable. An empty one counts as unset.
+pub(crate) fn setting<T: std::str::FromStr>(name: &str) -> Result<Option<T>, String> {
+    let given = std::env::var(name).ok().filter(|given| !given.trim().is_empty());
+    given.map(|given| given.trim().parse().map_err(|_| format!("{name} cannot be `{given}`"))).transpose()
+}
+
+pub(crate) fn is_open_house() -> bool {
+    let given = std::env::var("ENGINE_OPEN_REGISTRATION").unwrap_or_default();
+    matches!(given.trim().to_lowercase().as_str(), "1" | "true" | "yes" | "on")
+}
+
 impl Config {
-    /// A home needs no `engine.toml`.
+    /// A home needs no `engine.toml`. The Shadow Adapter's variables override its limits.
     pub(crate) fn read(home: &Path) -> Result<Self, String> {
+        let mut config = Self::read_file(home)?;
+        let limits = &mut config.limits;
+        let megabytes = |name| setting::<u32>(name).map(|size| size.map(|size| u64::from(size) << 20));
+        limits.submission_files =
+            setting("SHADOW_MAX_FILES_PER_SUBMISSION")?.unwrap_or(limits.submission_files);
+        limits.submission_file_bytes =
+            megabytes("SHADOW_MAX_FILE_SIZE_MB")?.unwrap_or(limits.submission_file_bytes);
+        limits.submission_bytes =
+            megabytes("SHADOW_MAX_TOTAL_UPLOAD_SIZE_MB")?.unwrap_or(limits.submission_bytes);
+        if let Some(list) = setting::<String>("SHADOW_ALLOWED_EXTENSIONS")? {
+            let endings = list
+                .split(',')
+                .map(|ending| ending.trim().trim_start_matches('.'))
+                .filter(|it| !it.is_empty());
+            limits.submission_extensions = endings.map(|ending| format!(".{ending}")).collect();
+        }
+        Ok(config)
+    }
+
+    pub(crate) fn idempotency_window(&self) -> Duration {
+        self.idempotency_window.map_or(Duration::from_secs(24 * 3600), |window| window.0)
+    }
+
+    pub(crate) fn claim_lease(&self) -> Option<Duration> {
+        self.claim_lease.map(|lease| lease.0)
+    }
+
+    pub(crate) fn drain_timeout(&self) -> Duration {
+        self.drain_timeout.map_or(Duration::from_secs(30), |timeout| timeout.0)
+    }
+
+    fn read_file(home: &Path) -> Result<Self, String> {
         let path = home.join("engine.toml");
         let bytes = match std::fs::read(&path) {
             Ok(bytes) => bytes,
@@ -66,6 +121,7 @@ impl Config {
             }
         };
         let mut settings = Settings::new(location, shadow_adapters::actions());
+        settings.is_open_house = is_open_house();
         settings.limits = self.limits.clone();
         settings.jobs = jobs.or(self.jobs).map_or(settings.jobs, usize::from);
         settings.secrets = Secrets::from_env();

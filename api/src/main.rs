@@ -2,7 +2,9 @@
 
 mod cli;
 mod config;
+mod credentials;
 mod examples;
+mod rest;
 
 use std::process::ExitCode;
 

@@ -10,6 +10,7 @@ use crate::ids::ActorId;
 #[non_exhaustive]
 pub enum Door {
     Cli,
+    Rest,
 }
 
 /// How an actor was known.
@@ -19,6 +20,10 @@ pub enum Door {
 pub enum Known {
     /// On their own word, or the operating system's.
     Asserted,
+    /// By a login.
+    Password,
+    /// By an API token.
+    Token,
 }
 
 /// What a door knows about whoever is asking.
@@ -46,11 +51,74 @@ impl Identity {
 pub struct Caller {
     pub(crate) actor: ActorId,
     pub(crate) identity: Identity,
+    pub(crate) standing: Standing,
+}
+
+/// What, besides roles, decides what a caller may see and do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Standing {
+    /// Whoever can write the home. Once it has accounts, their word on their name and roles counts for nothing.
+    Asserted {
+        is_believed: bool,
+    },
+    Account(Reach),
+}
+
+/// Which tasks an account can have to do with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reach {
+    pub(crate) is_worker: bool,
+    /// An admin has made the account, or vouched for it. Anyone else could be a daemon.
+    pub(crate) is_vetted: bool,
+    /// It may take `shadow` tasks of any role.
+    pub(crate) takes_any_shadow: bool,
 }
 
 impl Caller {
+    /// The opaque id that events carry.
+    pub fn id(&self) -> &str {
+        &self.actor.0
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    /// Marks a request that comes from a process that a step started.
+    #[must_use]
+    pub fn from_inside_step(mut self, is_inside: bool) -> Self {
+        self.identity.inside_step = is_inside;
+        self
+    }
+
+    pub(crate) fn is_believed(&self) -> bool {
+        self.standing != Standing::Asserted { is_believed: false }
+    }
+
+    /// An admin's account, or someone who can write the home anyway.
+    pub fn administers(&self) -> bool {
+        matches!(self.standing, Standing::Asserted { .. }) || self.is_admin()
+    }
+
+    pub(crate) fn reach(&self) -> Reach {
+        match self.standing {
+            Standing::Account(reach) => Reach { is_vetted: reach.is_vetted || self.is_admin(), ..reach },
+            Standing::Asserted { .. } => Reach { is_worker: false, is_vetted: true, takes_any_shadow: false },
+        }
+    }
+
+    /// A recipe runs programs on the server, so starting one is not for whoever has merely registered.
+    pub fn check_may_start(&self) -> Result<(), crate::Refusal> {
+        if self.reach().is_vetted { Ok(()) } else { Err(crate::Refusal::NotVetted) }
+    }
+
+    /// Whether `human` tasks are for the likes of this caller.
+    pub(crate) fn is_person(&self) -> bool {
+        self.reach().is_vetted && !self.reach().is_worker
+    }
+
     pub(crate) fn has_role(&self, role: &str) -> bool {
-        self.identity.roles.iter().any(|held| held == role)
+        self.is_believed() && self.identity.roles.iter().any(|held| held == role)
     }
 
     pub(crate) fn is_admin(&self) -> bool {

@@ -12,6 +12,8 @@ pub enum Error {
     NotFound { what: &'static str, given: String },
     #[error("`{given}` fits more than one {what}: {}", .matches.join(", "))]
     Ambiguous { what: &'static str, given: String, matches: Vec<String> },
+    #[error("there is no account `{0}`")]
+    NoAccount(String),
     #[error("event {version} of run {run} cannot be read: {problem}")]
     Unreadable { run: RunId, version: u64, problem: String },
     #[error(transparent)]

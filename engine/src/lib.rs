@@ -3,8 +3,10 @@
 //! A door opens an [`Engine`], turns a request into one of its calls, and shows a [`view`] of the result.
 //! `docs/architecture.md` has the map.
 
+pub mod account;
 pub mod action;
 pub mod recipe;
+pub mod shadow;
 pub mod text;
 pub mod view;
 
@@ -17,6 +19,7 @@ mod form;
 mod ids;
 mod limits;
 mod repair;
+mod request;
 mod run;
 mod secret;
 mod status;
@@ -26,11 +29,14 @@ mod template;
 mod time;
 
 pub use actor::{Caller, Door, Identity, Known};
-pub use engine::{Assignment, Change, Drive, Engine, Settings, Start, Submission, TaskAct};
+pub use engine::{
+    Assignment, Attachment, Change, Drive, Engine, Settings, Start, Submission, Supervisor, TaskAct,
+};
 pub use error::Error;
 pub use ids::{RunId, TaskId};
 pub use limits::Limits;
 pub use repair::Repair;
+pub use request::Request;
 pub use run::{FileRef, Refusal, Verdict};
 pub use secret::Secrets;
 pub use status::{Status, TaskStatus};

@@ -25,6 +25,8 @@ pub struct Limits {
     pub log_bytes: u64,
     /// The instructions that one template may execute.
     pub template_fuel: u64,
+    /// The JSON body of a request.
+    pub body_bytes: usize,
     /// The files of one submission.
     pub submission_files: usize,
     /// One file of a submission.
@@ -47,6 +49,7 @@ impl Default for Limits {
             output_bytes: 16 * MIB,
             log_bytes: 100 * MIB,
             template_fuel: 10_000_000,
+            body_bytes: 2 * MIB as usize,
             submission_files: 5,
             submission_file_bytes: 10 * MIB,
             submission_bytes: 50 * MIB,

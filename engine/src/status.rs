@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
@@ -81,6 +81,8 @@ words! {
         /// Sent back, and about to be pending again.
         ReworkRequested = "rework_requested",
         Rejected = "rejected",
+        /// A worker could not do it.
+        Failed = "failed",
         Cancelled = "cancelled",
     }
 }
@@ -92,6 +94,6 @@ impl TaskStatus {
     }
 
     pub(crate) fn has_ended(self) -> bool {
-        matches!(self, Self::Resumed | Self::Rejected | Self::Cancelled)
+        matches!(self, Self::Resumed | Self::Rejected | Self::Failed | Self::Cancelled)
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct Global {
     /// Act as this person [default: the OS user]
     #[arg(long = "as", global = true, value_name = "NAME")]
     pub(super) actor: Option<String>,
-    /// Act in this role; may be repeated
+    /// Act in this role, or with `user` give it to the account; may be repeated
     #[arg(long = "role", global = true, value_name = "ROLE")]
     pub(super) roles: Vec<String>,
     /// How many child processes may run at once [default: the cores, at least 4]
@@ -57,6 +57,14 @@ pub(super) enum Command {
     /// List and answer the tasks that runs are parked on
     #[command(subcommand)]
     Task(TaskCommand),
+    /// Serve the HTTP API, and drive the home's runs
+    Serve(super::serve::ServeArgs),
+    /// Add and change accounts
+    #[command(subcommand)]
+    User(super::account::UserCommand),
+    /// Create and revoke API tokens
+    #[command(subcommand)]
+    Token(super::account::TokenCommand),
     /// List runs, the newest first
     Runs {
         #[arg(long)]

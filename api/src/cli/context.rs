@@ -12,11 +12,12 @@ use super::args::{Global, VarArgs};
 use super::progress::Progress;
 use super::{Failure, INTERRUPTED, output};
 use crate::config::{self, Config};
+use crate::credentials::Credentials;
 
 pub(super) struct Context {
     pub(super) flags: Global,
     home: PathBuf,
-    config: Config,
+    pub(super) config: Config,
     engine: OnceCell<Engine>,
     interrupt: OnceLock<CancellationToken>,
 }
@@ -47,6 +48,10 @@ impl Context {
         }
     }
 
+    pub(super) fn has_server(&self) -> bool {
+        self.engine.get().is_some_and(Engine::has_server)
+    }
+
     pub(super) fn is_in_memory(&self) -> bool {
         self.flags.database.as_deref() == Some(":memory:")
     }
@@ -62,18 +67,40 @@ impl Context {
         let mut identity = Identity::asserted(name, Door::Cli);
         identity.roles = self.flags.roles.clone();
         identity.os_user = os_user;
-        identity.inside_step = std::env::var_os("ENGINE_RUN_ID").is_some_and(|run| !run.is_empty());
+        identity.inside_step = is_inside_step();
         identity
+    }
+
+    /// The account of `ENGINE_TOKEN`, if that is set.
+    async fn account(&self) -> Result<Option<Caller>, Failure> {
+        let Some(token) = config::setting::<String>("ENGINE_TOKEN")? else { return Ok(None) };
+        let engine = self.engine().await?;
+        // Without accounts no token can be right, and this one is meant for some server.
+        if !engine.has_accounts().await? {
+            return Ok(None);
+        }
+        match Credentials::of(engine)?.caller(engine, &token, Door::Cli).await? {
+            Some(caller) => Ok(Some(caller.from_inside_step(is_inside_step()))),
+            None => Err("ENGINE_TOKEN opens no account of this home: it is unknown, revoked or expired"
+                .to_string()
+                .into()),
+        }
     }
 
     /// Whoever is about to act.
     pub(super) async fn caller(&self) -> Result<Caller, Failure> {
-        Ok(self.engine().await?.identify(self.identity()).await?)
+        match self.account().await? {
+            Some(account) => Ok(account),
+            None => Ok(self.engine().await?.identify(self.identity()).await?),
+        }
     }
 
     /// Whoever is only looking.
     pub(super) async fn onlooker(&self) -> Result<Caller, Failure> {
-        Ok(self.engine().await?.recognise(self.identity()).await?)
+        match self.account().await? {
+            Some(account) => Ok(account),
+            None => Ok(self.engine().await?.recognise(self.identity()).await?),
+        }
     }
 
     pub(super) fn check_recipe(&self, path: &Path) -> Result<Recipe, shadow_core::recipe::Problems> {
@@ -143,6 +170,10 @@ impl Context {
             .collect::<Vec<_>>()
             .join(" ")
     }
+}
+
+pub(super) fn is_inside_step() -> bool {
+    std::env::var_os("ENGINE_RUN_ID").is_some_and(|run| !run.is_empty())
 }
 
 /// Past `ulimit -f`, a write should fail like one on a full disk, and be tried again.

@@ -95,12 +95,13 @@ pub(super) async fn timeline(context: &Context, run: &str) -> Exit {
     let mut out = BufWriter::new(io::stdout());
     let write = |entry: TimelineEntry| {
         if context.flags.json {
-            out.write_all(if entry.version == 1 { b"[" } else { b",\n" })?;
+            out.write_all(if entry.event.version == 1 { b"[" } else { b",\n" })?;
             serde_json::to_writer(&mut out, &entry).map_err(io::Error::from)?;
         } else {
-            let (time, kind) = (style(&entry.time).dim(), style(format!("{:21}", entry.kind)).cyan());
+            let (time, kind) =
+                (style(&entry.event.time).dim(), style(format!("{:21}", entry.event.kind)).cyan());
             let summary = output::indented(&entry.summary, &" ".repeat(12));
-            write!(out, "{:>4}  {time}  {kind} {}", entry.version, summary.trim_start())?;
+            write!(out, "{:>4}  {time}  {kind} {}", entry.event.version, summary.trim_start())?;
         }
         Ok::<_, Failure>(())
     };

@@ -1,5 +1,6 @@
 //! The command line: each command turns its arguments into a call on the engine, and prints the result.
 
+mod account;
 mod args;
 mod author;
 mod context;
@@ -11,6 +12,7 @@ mod progress;
 mod repair;
 mod report;
 mod run;
+mod serve;
 mod task;
 mod task_view;
 
@@ -63,20 +65,24 @@ impl Failure {
 pub(crate) fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
     let wants_json = global.json;
-    let outcome =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(
-            |runtime| {
-                let outcome = runtime.block_on(async {
-                    let context = Context::new(global)?;
-                    let outcome = dispatch(&context, command).await;
-                    context.close().await;
-                    outcome
-                });
-                // A step that was given up may still be blocked on a file.
-                runtime.shutdown_background();
-                outcome
-            },
-        );
+    // One thread starts sooner, which counts for every command but the server.
+    let mut runtime = match command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    // As much as the main thread has, since templates and deep values recurse.
+    runtime.thread_stack_size(8 << 20);
+    let outcome = runtime.enable_all().build().map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(async {
+            let context = Context::new(global)?;
+            let outcome = dispatch(&context, command).await;
+            context.close().await;
+            outcome
+        });
+        // A step that was given up may still be blocked on a file.
+        runtime.shutdown_background();
+        outcome
+    });
     ExitCode::from(match outcome {
         Ok(code) => code,
         Err(Failure::Output(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
@@ -116,6 +122,9 @@ async fn dispatch(context: &Context, command: Command) -> Exit {
         Command::Check { recipes } => author::check(context, &recipes),
         Command::Graph { recipe, format } => graph::print(context, &recipe, format),
         Command::Actions { name } => author::actions(context, name.as_deref()),
+        Command::Serve(args) => serve::serve(context, args).await,
+        Command::User(command) => account::user(context, command).await,
+        Command::Token(command) => account::token(context, command).await,
         Command::Schema => author::schema(),
     }
 }

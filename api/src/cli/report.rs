@@ -59,7 +59,7 @@ pub(super) fn note_standing(context: &Context, run: &LoadedRun, view: &RunView) 
     ));
     if summary.status.is_parked() && context.is_in_memory() {
         output::warning("the journal is in memory, so this run ends with the command");
-    } else if let Some(time) = summary.wake_at {
+    } else if let Some(time) = summary.wake_at.filter(|_| !context.has_server()) {
         let resume = context.command(&["resume", &summary.id.to_string(), "--wait"]);
         output::warning(&format!(
             "nothing is running to fire its timer at {}; this waits for it: {resume}",

@@ -20,7 +20,7 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Exit {
     }
     let dir =
         std::env::current_dir().map_err(|error| format!("cannot tell which folder this is: {error}"))?;
-    let mut start = Start::new(vars, dir);
+    let mut start = Start::new(vars, Some(dir));
     start.key = args.key;
     // From here on, Ctrl-C must leave the run paused.
     context.interrupt();
@@ -132,11 +132,30 @@ async fn print_carried_on(context: &Context, run: LoadedRun, follows: bool) -> E
     Ok(0)
 }
 
+/// For a short while only, since the server may lack what the run needs.
+async fn follow_server(context: &Context, mut run: LoadedRun) -> Result<LoadedRun, Failure> {
+    let rested = context.engine().await?.watch_until(&mut run, |run| run.status() != Status::Running);
+    tokio::time::timeout(std::time::Duration::from_secs(30), rested).await.unwrap_or(Ok(()))?;
+    Ok(run)
+}
+
 /// After an act has been recorded: leaves the run to its live owner, or drives it, or says how to.
 pub(super) async fn carry_on(context: &Context, run: LoadedRun, follows: bool) -> Result<LoadedRun, Failure> {
     let (engine, id) = (context.engine().await?, run.id());
     let resume = context.command(&["resume", &id.to_string()]);
     if run.status().is_parked() {
+        return Ok(run);
+    }
+    let has_work = run.status() == Status::Running;
+    if has_work && engine.has_server() {
+        output::note(&format!("Run {id} goes on in the server."));
+        return if follows { follow_server(context, run).await } else { Ok(run) };
+    }
+    if has_work && run.belongs_to_server() && !follows {
+        output::note(&format!(
+            "Recorded. A server started this run, and it goes on when one is running: {}",
+            context.command(&["serve"])
+        ));
         return Ok(run);
     }
     if context.flags.no_drive && !run.status().has_ended() {

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use serde_json::{Value, json};
 use shadow_core::view::TaskView;
-use shadow_core::{Assignment, LoadedRun, RunId, Submission, TaskAct, TaskFilter, TaskId};
+use shadow_core::{Assignment, Attachment, LoadedRun, RunId, Submission, TaskAct, TaskFilter, TaskId};
 
 use super::args::{Answer, Comment, TaskCommand};
 use super::context::Context;
@@ -24,7 +24,8 @@ pub(super) async fn dispatch(context: &Context, command: TaskCommand) -> Exit {
         TaskCommand::Submit(answer) | TaskCommand::Approve(answer) => {
             let Answer { comment: Comment { tasks, text }, fields, files } = answer;
             let mut submission = Submission::default();
-            (submission.text, submission.fields, submission.files) = (text, fields, files);
+            (submission.text, submission.fields, submission.files) =
+                (text, fields, files.into_iter().map(Attachment::of_file).collect());
             (tasks, Some(TaskAct::Submit(submission)))
         }
         TaskCommand::Reject(Comment { tasks, text }) => (tasks, Some(TaskAct::Reject { text })),
@@ -110,7 +111,7 @@ async fn act_on(
     act: Option<&TaskAct>,
 ) -> Result<(TaskId, RunId), Failure> {
     let engine = context.engine().await?;
-    let (task, run_id) = engine.find_task(id).await?;
+    let (task, run_id) = engine.find_task(None, id).await?;
     let (run, has_changed) = match touched.entry(run_id) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(unknown) => {

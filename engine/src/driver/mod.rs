@@ -48,6 +48,7 @@ pub(crate) struct Driver<'a> {
     checkpoints: Vec<oneshot::Sender<()>>,
     next_poll: Instant,
     is_pausing: bool,
+    is_draining: bool,
 }
 
 /// What one append holds, and what may start once it has committed.
@@ -79,6 +80,7 @@ impl<'a> Driver<'a> {
             checkpoints: Vec::new(),
             next_poll: Instant::now() + POLL_EVERY,
             is_pausing: false,
+            is_draining: false,
         })
     }
 
@@ -101,6 +103,9 @@ impl<'a> Driver<'a> {
             self.checkpoints.drain(..).for_each(|action| _ = action.send(()));
             effects.into_iter().for_each(|(effect, permit)| self.launch(effect, permit));
             announce(&self.scheduler.run().state, &records, &*self.drive.observer);
+            if self.drive.drain.is_cancelled() && self.in_flight.is_empty() {
+                break;
+            }
             if !is_full && self.scheduler.run().state.owner.is_some() {
                 self.wait().await?;
             }
@@ -113,6 +118,7 @@ impl<'a> Driver<'a> {
 
     /// Drains all that is ready into one append.
     async fn decide(&mut self) -> Result<Batch, Error> {
+        self.is_draining |= self.drive.drain.is_cancelled();
         self.is_pausing |= self.drive.interrupt.is_cancelled();
         if self.is_pausing {
             self.scheduler.pause();
@@ -123,7 +129,7 @@ impl<'a> Driver<'a> {
         let (mut batch, started) = (Batch::default(), Instant::now());
         self.permits.forget_shortages();
         loop {
-            let advanced = self.scheduler.advance(time::now(), &mut self.permits);
+            let advanced = !self.is_draining && self.scheduler.advance(time::now(), &mut self.permits);
             let mut reported = false;
             for effect in self.scheduler.take_effects() {
                 match effect {
@@ -140,7 +146,7 @@ impl<'a> Driver<'a> {
                 }
             }
             let is_idle = !advanced && !reported;
-            if is_idle {
+            if is_idle && !self.is_draining {
                 self.scheduler.rest(self.drive.waits);
             }
             batch.records.append(&mut self.scheduler.take_records());
@@ -213,10 +219,16 @@ impl<'a> Driver<'a> {
     async fn wait(&mut self) -> Result<(), Error> {
         loop {
             // By the wall clock, and at every poll, so that a suspended machine wakes on time.
-            let timer = self.scheduler.next_timer().map(|at| (at - time::now()).to_std().unwrap_or_default());
+            let timer = self
+                .scheduler
+                .next_timer()
+                .filter(|_| !self.is_draining)
+                .map(|at| (at - time::now()).to_std().unwrap_or_default());
             tokio::select! {
                 biased;
                 () = self.drive.interrupt.cancelled(), if !self.is_pausing => return Ok(()),
+                () = self.drive.drain.cancelled(), if !self.is_draining => return Ok(()),
+                () = self.drive.nudge.notified() => if self.poll().await? { return Ok(()) },
                 () = sleep_until(self.next_poll) => if self.poll().await? { return Ok(()) },
                 Some(finished) = self.work.join_next() => return self.receive(finished),
                 Some(message) = self.messages.recv() => if self.hear(message) { return Ok(()) },

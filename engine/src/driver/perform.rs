@@ -44,6 +44,11 @@ fn vault_for(engine: &Engine, run: &Run) -> Arc<Vault> {
 
 impl Workshop {
     pub(super) async fn new(engine: &Engine, run: &Run, reporter: Reporter) -> Result<Self, Error> {
+        let dir = &run.state.dir;
+        if dir.starts_with(engine.work_root()) {
+            std::fs::create_dir_all(dir)
+                .map_err(Error::io(format!("make the run's folder {}", dir.display())))?;
+        }
         Ok(Self {
             engine: engine.clone(),
             dir: run.state.dir.as_path().into(),
@@ -58,8 +63,9 @@ impl Workshop {
         Self { vault: vault_for(&self.engine, run), ..self.clone() }
     }
 
-    /// Removes the run's folder of logs, unless a crashed attempt left one there.
+    /// Removes the run's folder of logs and its fresh folder, if nothing is left in them.
     pub(super) fn tidy(&self) {
+        _ = std::fs::remove_dir(self.engine.work_root().join(&*self.run_id));
         _ = std::fs::remove_dir(self.engine.journal.folder().join("logs").join(&*self.run_id));
     }
 

@@ -1,15 +1,16 @@
 //! Requests about a run that exists. Each becomes a command for the core to decide.
 
-use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::attach::Attachment;
 use crate::actor::Caller;
-use crate::ids::{RunId, TaskId};
-use crate::run::{Command, FileRef, Refusal, Run, Verdict};
+use crate::ids::TaskId;
+use crate::run::{Command, Refusal, Run, Verdict};
 use crate::store::LoadedRun;
 use crate::task::{self, Act, Assignee};
-use crate::{Engine, Error, text, time};
+use crate::{Engine, Error, time};
 
 /// What someone does with a task.
 #[derive(Clone, Debug)]
@@ -31,6 +32,22 @@ pub enum TaskAct {
         to: Option<String>,
         text: String,
     },
+    /// A claim that lapses unless [`Engine::renew_lease`] is called that often.
+    Lease(Duration),
+    /// A worker could not do it, which fails the step.
+    Fail {
+        error: String,
+    },
+    Cancel {
+        reason: String,
+    },
+    /// Whoever asked for a stand-alone task has its result.
+    Acknowledge,
+    /// The act, but only for whoever holds the claim, admins included. With `claim`, only under that very claim.
+    AsClaimant {
+        claim: Option<u64>,
+        act: Box<TaskAct>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +63,9 @@ pub struct Submission {
     pub text: String,
     /// Fields as they were typed. The task's form gives them their types.
     pub fields: Vec<(String, String)>,
-    pub files: Vec<PathBuf>,
+    /// Fields that came as JSON.
+    pub data: Map<String, Value>,
+    pub files: Vec<Attachment>,
 }
 
 impl Engine {
@@ -57,8 +76,17 @@ impl Engine {
         task: TaskId,
         act: &TaskAct,
     ) -> Result<(), Error> {
-        let act = match act.clone() {
+        let (claim, act) = match act.clone() {
+            TaskAct::AsClaimant { claim, act } => (Some(claim), *act),
+            act => (None, act),
+        };
+        let command = |act| match claim {
+            Some(claim) => Command::Task(task, Act::AsClaimant { claim, act: Box::new(act) }),
+            None => Command::Task(task, act),
+        };
+        let act = match act {
             TaskAct::Claim => Act::Claim,
+            TaskAct::Lease(lease) => Act::Lease { lease_ms: lease.as_millis() as u64 },
             TaskAct::Release => Act::Release,
             TaskAct::Assign { to: Assignment::Role(role), text } => {
                 Act::Assign { to: Assignee::Role(role), text }
@@ -67,23 +95,37 @@ impl Engine {
                 let actor = self.actor_named(&name).await?;
                 Act::Assign { to: Assignee::Person(name.trim().into(), actor), text }
             }
-            TaskAct::Submit(Submission { text, fields, files }) => {
-                let mut submission = task::Submission { text, fields, files: Vec::new() };
+            TaskAct::Submit(Submission { text, fields, data, files }) => {
+                let mut submission = task::Submission { text, fields, data, files: Vec::new() };
                 if !files.is_empty() {
                     // A submission that will be refused should leave no files behind.
-                    run.run.decide(
-                        caller,
-                        &Command::Task(task, Act::Submit(submission.clone())),
-                        time::now(),
-                    )?;
+                    run.run.decide(caller, &command(Act::Submit(submission.clone())), time::now())?;
                     submission.files = self.attach(run.id(), &files).await?;
                 }
                 Act::Submit(submission)
             }
             TaskAct::Reject { text } => Act::Reject { text },
             TaskAct::Rework { to, text } => Act::Rework { to, text },
+            TaskAct::Fail { error } => Act::Fail { error },
+            TaskAct::Cancel { reason } => Act::Cancel { reason },
+            TaskAct::Acknowledge => Act::Acknowledge,
+            TaskAct::AsClaimant { .. } => {
+                return Err(Refusal::Invalid("one claim cannot be under another".into()).into());
+            }
         };
-        self.command(run, caller, Command::Task(task, act)).await
+        self.command(run, caller, command(act)).await
+    }
+
+    /// Refuses now what [`TaskAct::AsClaimant`] would refuse, so that a door need not read an upload first.
+    pub fn check_claimant(
+        &self,
+        run: &LoadedRun,
+        caller: &Caller,
+        task: TaskId,
+        claim: Option<u64>,
+    ) -> Result<(), Error> {
+        let release = Command::Task(task, Act::AsClaimant { claim, act: Box::new(Act::Release) });
+        Ok(run.run.decide(caller, &release, time::now()).map(drop)?)
     }
 
     /// Settles a step whose outcome is unknown, or one that failed. `output` counts with [`Verdict::Done`].
@@ -130,63 +172,5 @@ impl Engine {
 
     async fn command(&self, run: &mut LoadedRun, caller: &Caller, command: Command) -> Result<(), Error> {
         self.commit(run, |run, now| Ok((run.decide(caller, &command, now)?.into(), ()))).await
-    }
-
-    async fn attach(&self, run: RunId, paths: &[PathBuf]) -> Result<Vec<FileRef>, Error> {
-        let names = self.check_attachments(paths).map_err(Refusal::Attachment)?;
-        let folder = std::path::absolute(self.journal.folder()).map_err(Error::io("find the home"))?;
-        let mut files = Vec::new();
-        for (path, name) in paths.iter().zip(names) {
-            let (sha256, size) = self.journal.blobs().put_file(path).await?;
-            let copy =
-                folder.join("attachments").join(run.to_string()).join(&sha256.to_string()[..16]).join(&name);
-            files.push(FileRef { name, sha256, size, path: Some(copy.to_string_lossy().into()) });
-        }
-        Ok(files)
-    }
-
-    /// Their names, if they are within the limits.
-    fn check_attachments(&self, paths: &[PathBuf]) -> Result<Vec<String>, String> {
-        let limits = &self.shared.limits;
-        if paths.len() > limits.submission_files {
-            let (count, most) = (paths.len(), limits.submission_files);
-            return Err(format!(
-                "{count} files are attached, and the limit is {most} (`limits.submission_files`)"
-            ));
-        }
-        let mut total = 0;
-        let check = |path: &PathBuf| {
-            let (name, size) = name_and_size(path)?;
-            let allowed = &limits.submission_extensions;
-            if !allowed.iter().any(|ending| name.to_lowercase().ends_with(&ending.to_lowercase())) {
-                let allowed = allowed.join(" ");
-                return Err(format!(
-                    "`{name}` has none of the allowed extensions: {allowed} (`limits.submission_extensions`)"
-                ));
-            }
-            if size > limits.submission_file_bytes {
-                let most = text::size(limits.submission_file_bytes);
-                return Err(format!(
-                    "`{name}` is larger than the limit of {most} (`limits.submission_file_bytes`)"
-                ));
-            }
-            total += size;
-            if total > limits.submission_bytes {
-                let most = text::size(limits.submission_bytes);
-                return Err(format!(
-                    "the files together are larger than the limit of {most} (`limits.submission_bytes`)"
-                ));
-            }
-            Ok(name)
-        };
-        paths.iter().map(check).collect()
-    }
-}
-
-fn name_and_size(path: &Path) -> Result<(String, u64), String> {
-    let metadata = path.metadata().map_err(|error| format!("cannot attach {}: {error}", path.display()))?;
-    match path.file_name().filter(|_| metadata.is_file()) {
-        Some(name) => Ok((name.to_string_lossy().into(), metadata.len())),
-        None => Err(format!("cannot attach {}: it is not a file", path.display())),
     }
 }

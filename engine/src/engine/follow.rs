@@ -32,12 +32,24 @@ pub struct Drive {
     /// Cancelling this stops the run's steps and leaves it paused.
     pub interrupt: CancellationToken,
     pub observer: Arc<dyn Observer>,
+    /// Cancelling this lets the running steps end and starts no more. The run is left for its next owner.
+    pub(crate) drain: CancellationToken,
+    /// Says that this process has appended to the run, which saves waiting for the next poll.
+    pub(crate) nudge: Arc<tokio::sync::Notify>,
 }
 
 impl Default for Drive {
     fn default() -> Self {
         let (interrupt, observer) = (CancellationToken::new(), Arc::new(Unobserved));
-        Self { waits: false, follows: false, lifts_pause: false, interrupt, observer }
+        Self {
+            waits: false,
+            follows: false,
+            lifts_pause: false,
+            interrupt,
+            observer,
+            drain: CancellationToken::new(),
+            nudge: Arc::default(),
+        }
     }
 }
 
@@ -47,6 +59,9 @@ impl Engine {
         let mut lifts_pause = drive.lifts_pause;
         loop {
             let state = &loaded.run.state;
+            if drive.drain.is_cancelled() {
+                return Ok(loaded);
+            }
             if self.is_me(state.owner.as_deref()) {
                 loaded = Driver::new(self, loaded, drive).await?.run().await?;
                 lifts_pause = false;
@@ -79,7 +94,7 @@ impl Engine {
     }
 
     /// Appends the next epoch, unless the run has moved on since it was found without an owner.
-    async fn take_over(&self, loaded: &mut LoadedRun) -> Result<(), Error> {
+    pub(super) async fn take_over(&self, loaded: &mut LoadedRun) -> Result<(), Error> {
         // The owner may have ended the run just before it went.
         if !self.catch_up(loaded).await?.is_empty() {
             return Ok(());
@@ -102,7 +117,7 @@ impl Engine {
         if runs_no_step {
             return Ok(());
         }
-        if !state.dir.is_dir() {
+        if !state.dir.starts_with(self.work_root()) && !state.dir.is_dir() {
             return Err(Refusal::MissingFolder(state.dir.display().to_string()));
         }
         self.check_secrets(&run.plan)

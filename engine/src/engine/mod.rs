@@ -1,8 +1,11 @@
 //! [`Engine`]: the one thing that every door talks to.
 
 mod act;
+mod attach;
 mod follow;
+mod lease;
 mod repair;
+mod serve;
 mod start;
 
 use std::fs::File;
@@ -12,8 +15,11 @@ use shadow_journal::{Journal, Location, Options};
 use tokio::sync::{OnceCell, Semaphore};
 
 pub use act::{Assignment, Submission, TaskAct};
+pub use attach::Attachment;
+pub(crate) use attach::base_name;
 pub use follow::Drive;
 pub use repair::Change;
+pub use serve::Supervisor;
 pub use start::Start;
 
 use crate::action::Actions;
@@ -32,6 +38,8 @@ pub struct Settings {
     pub secrets: Secrets,
     /// How many child processes may run at once, over all runs.
     pub jobs: usize,
+    /// Any account may take any `shadow` task, whatever its role.
+    pub is_open_house: bool,
     /// Told what is in the way when a write has been held up for a while.
     pub on_stall: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -40,7 +48,7 @@ impl Settings {
     pub fn new(location: Location, actions: Actions) -> Self {
         let jobs = std::thread::available_parallelism().map_or(1, usize::from).max(4);
         let (limits, secrets) = Default::default();
-        Self { location, actions, limits, secrets, jobs, on_stall: Arc::new(|_| {}) }
+        Self { location, actions, limits, secrets, jobs, is_open_house: false, on_stall: Arc::new(|_| {}) }
     }
 }
 
@@ -57,6 +65,9 @@ pub(crate) struct Shared {
     pub(crate) secrets: Secrets,
     pub(crate) processes: Arc<Semaphore>,
     pub(crate) io_steps: Arc<Semaphore>,
+    pub(crate) is_open_house: bool,
+    /// Each hash takes a core and many megabytes.
+    pub(crate) password_checks: Semaphore,
     owner: OnceCell<Owner>,
 }
 
@@ -68,7 +79,7 @@ pub(crate) struct Owner {
 
 impl Engine {
     pub async fn open(settings: Settings) -> Result<Self, Error> {
-        let Settings { location, actions, limits, secrets, jobs, on_stall } = settings;
+        let Settings { location, actions, limits, secrets, jobs, is_open_house, on_stall } = settings;
         let journal = Journal::open(Options::new(location, Arc::new(Tables)).on_stall(on_stall)).await?;
         let shared = Shared {
             actions,
@@ -76,9 +87,30 @@ impl Engine {
             secrets,
             processes: Arc::new(Semaphore::new(jobs.clamp(1, Semaphore::MAX_PERMITS))),
             io_steps: Arc::new(Semaphore::new(IO_STEPS)),
+            is_open_house,
+            password_checks: Semaphore::new(2),
             owner: OnceCell::new(),
         };
         Ok(Self { journal, shared: Arc::new(shared) })
+    }
+
+    /// The home, or the temporary folder that stands in for it.
+    pub fn folder(&self) -> &std::path::Path {
+        self.journal.folder()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
+    /// Where the bytes of a kept file are. They never change.
+    pub fn blob_path(&self, sha256: &shadow_journal::Digest) -> std::path::PathBuf {
+        self.journal.blobs().path(sha256)
+    }
+
+    /// Holds a folder for each run that was given none.
+    pub(crate) fn work_root(&self) -> std::path::PathBuf {
+        self.journal.folder().join("work")
     }
 
     pub async fn close(self) {

@@ -10,7 +10,7 @@ use crate::repair::{self, Fork, Repair, Revision};
 use crate::run::{Evaluator, Refusal, Run};
 use crate::status::Status;
 use crate::store::{Decision, LoadedRun, appendix};
-use crate::{Engine, Error, time};
+use crate::{Engine, Error, Request, time};
 
 /// What a repair changes. Whatever it leaves out stays as the run has it.
 #[derive(Clone, Default)]
@@ -19,6 +19,8 @@ pub struct Change<'a> {
     pub recipe: Option<&'a Recipe>,
     pub vars: GivenVars,
     pub reason: String,
+    /// Makes a fork idempotent.
+    pub request: Option<Request>,
 }
 
 impl Engine {
@@ -76,6 +78,9 @@ impl Engine {
         from: &str,
         change: &Change<'_>,
     ) -> Result<(LoadedRun, Repair), Error> {
+        if let Some(first) = self.first_run_for(change.request.as_ref()).await? {
+            return Ok((first, Repair::default()));
+        }
         self.preview_fork(run, caller, from, change)?.check_reason(&change.reason)?;
         let revision = self.store_revision(&run.run, change).await?;
         let into = RunId(uuid::Uuid::now_v7());
@@ -89,8 +94,13 @@ impl Engine {
                 repair,
             ))
         };
-        let repair = self.commit(run, decide).await?;
-        Ok((self.load(into).await?, repair))
+        match self.commit(run, decide).await {
+            Ok(repair) => Ok((self.load(into).await?, repair)),
+            Err(lost @ Error::Journal(shadow_journal::Error::HoldTaken { .. })) => {
+                Ok((self.first_run_for(change.request.as_ref()).await?.ok_or(lost)?, Repair::default()))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn store_revision(&self, run: &Run, change: &Change<'_>) -> Result<Revision, Error> {
@@ -120,5 +130,6 @@ fn revision(run: &Run, change: &Change) -> Result<Revision, Refusal> {
         sources: run.state.sources.clone(),
         recipe_dir: change.recipe.map_or(&run.state.recipe_dir, |recipe| &recipe.dir).clone(),
         reason: change.reason.clone(),
+        request: change.request.clone(),
     })
 }

@@ -10,8 +10,8 @@ use crate::data::Data;
 use crate::ids::RunId;
 use crate::recipe::{Plan, Recipe};
 use crate::run::{Event, Refusal, Run, State};
-use crate::store::{LoadedRun, appendix, key_hold};
-use crate::{Engine, Error, time};
+use crate::store::{LoadedRun, appendix, host_hold, key_hold};
+use crate::{Engine, Error, Request, time};
 
 /// How to start a recipe.
 #[derive(Clone, Debug)]
@@ -19,15 +19,19 @@ use crate::{Engine, Error, time};
 pub struct Start {
     /// What [`Plan::bind`] made of the given vars.
     pub vars: Map<String, Value>,
-    /// The folder that its steps run in.
-    pub dir: PathBuf,
+    /// The folder that its steps run in. None gives the run a fresh one.
+    pub dir: Option<PathBuf>,
     /// Starting again with the same key gives the same run, for ever.
     pub key: Option<String>,
+    /// Starting again with the same request gives the same run, within its window.
+    pub request: Option<Request>,
+    pub(crate) is_task: bool,
+    pub(crate) host_key: Option<Digest>,
 }
 
 impl Start {
-    pub fn new(vars: Map<String, Value>, dir: PathBuf) -> Self {
-        Self { vars, dir, key: None }
+    pub fn new(vars: Map<String, Value>, dir: Option<PathBuf>) -> Self {
+        Self { vars, dir, key: None, request: None, is_task: false, host_key: None }
     }
 }
 
@@ -37,11 +41,29 @@ impl Engine {
     pub async fn start(&self, caller: &Caller, recipe: &Recipe, start: Start) -> Result<LoadedRun, Error> {
         let key = start.key.as_ref().map(|key| Digest::of(key.as_bytes()));
         let (plan, vars) = (recipe.plan.clone(), Data::from(Value::Object(start.vars)));
-        if let Some(existing) = self.run_with_key(key, &plan, &vars).await? {
+        if !start.is_task {
+            caller.check_may_start()?;
+        }
+        let earlier = async || {
+            let host_holders = match &start.host_key {
+                Some(key) => self.journal.holders(&host_hold(key), time::now()).await?,
+                None => Vec::new(),
+            };
+            match (
+                self.first_run_for(start.request.as_ref()).await?,
+                host_holders.first().and_then(|id| id.parse().ok()),
+            ) {
+                (Some(first), _) => Ok(Some(first)),
+                (None, Some(id)) => self.load(id).await.map(Some),
+                (None, None) => self.run_with_key(key, &plan, &vars).await,
+            }
+        };
+        if let Some(existing) = earlier().await? {
             return Ok(existing);
         }
         self.check_secrets(&plan)?;
         let (plan_blob, sources) = self.store_recipe(recipe).await?;
+        let id = RunId(uuid::Uuid::now_v7());
         let started = Event::RunStarted {
             plan: plan_blob,
             sources,
@@ -50,22 +72,31 @@ impl Engine {
             key,
             forked_from: None,
             starters: Vec::new(),
+            request: start.request.clone(),
+            is_task: start.is_task,
+            host_key: start.host_key,
             recipe: plan.name.clone(),
             vars: vars.clone(),
-            dir: start.dir,
+            dir: start.dir.unwrap_or_else(|| self.work_root().join(id.to_string())),
             recipe_dir: recipe.dir.clone(),
             nonce: uuid::Uuid::new_v4().simple().to_string().split_off(16),
             by: caller.by(),
         };
-        let mut run = Run { state: State::new(RunId(uuid::Uuid::now_v7())), plan };
+        let mut run = Run { state: State::new(id), plan: plan.clone() };
         let records = run.stamp(vec![started], &caller.actor, time::now());
         records.iter().try_for_each(|record| run.state.apply(record)).map_err(Refusal::Invalid)?;
         match self.journal.append(vec![appendix(run.state.id, Head::EMPTY, &records)?]).await {
             Ok(heads) => Ok(LoadedRun { run, head: heads.first().copied().unwrap_or(Head::EMPTY) }),
-            Err(lost @ shadow_journal::Error::HoldTaken { .. }) => {
-                self.run_with_key(key, &run.plan, &vars).await?.ok_or(lost.into())
-            }
+            Err(lost @ shadow_journal::Error::HoldTaken { .. }) => earlier().await?.ok_or(lost.into()),
             Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The run that an earlier request with the same `Idempotency-Key` started.
+    pub async fn first_run_for(&self, request: Option<&Request>) -> Result<Option<LoadedRun>, Error> {
+        match self.first_result_of(request).await?.and_then(|stream| stream.parse().ok()) {
+            Some(id) => self.load(id).await.map(Some),
+            None => Ok(None),
         }
     }
 

@@ -51,6 +51,11 @@ impl GivenVars {
         Ok(())
     }
 
+    /// Adds a value that already has its type, over any given before.
+    pub fn set_value(&mut self, name: &str, value: Value) {
+        self.0.insert(name.to_owned(), Given::Value(value));
+    }
+
     /// Adds one `--var NAME=TEXT`, over any given before.
     pub fn set_typed(&mut self, name: &str, text: &str) {
         self.0.insert(name.to_owned(), Given::Typed(text.to_owned()));

@@ -21,6 +21,7 @@ pub(crate) fn amend(
     if caller.identity.inside_step {
         return Err(Refusal::InsideStep);
     }
+    run.check_may_control(caller)?;
     if matches!(status, Status::Succeeded | Status::Cancelled) {
         return Err(Refusal::RunEnded(status));
     }

@@ -33,6 +33,7 @@ pub(crate) fn fork(
     if caller.identity.inside_step {
         return Err(Refusal::InsideStep);
     }
+    run.check_may_control(caller)?;
     let Refit { after, misfits, .. } = Refit::new(run, revision, evaluator, true, now);
     let from = after.site_named(from)?;
     let above = [run.root().find(from.name()), Some(from.clone())];
@@ -71,6 +72,9 @@ pub(crate) fn fork(
         key: None,
         forked_from: Some(state.id),
         starters: state.starters.clone(),
+        request: revision.request.clone(),
+        is_task: false,
+        host_key: None,
         recipe: revision.plan.name.clone(),
         vars: revision.vars.clone(),
         dir: state.dir.clone(),

@@ -28,6 +28,8 @@ pub(crate) struct Revision {
     pub(crate) recipe_dir: PathBuf,
     pub(crate) vars: Data,
     pub(crate) reason: String,
+    /// The `Idempotency-Key` of a fork.
+    pub(crate) request: Option<crate::Request>,
 }
 
 /// What an amendment or a fork does.

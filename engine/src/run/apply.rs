@@ -25,7 +25,20 @@ impl State {
 
     fn apply_to_run(&mut self, Record { time, actor, event }: &Record) {
         match event {
-            Event::RunStarted { plan, sources, owner, forked_from, starters, .. } => {
+            Event::RunStarted {
+                plan,
+                sources,
+                via,
+                owner,
+                forked_from,
+                starters,
+                request,
+                is_task,
+                host_key,
+                ..
+            } => {
+                (self.door, self.request) = (via.door, request.clone());
+                (self.is_task, self.host_key) = (*is_task, *host_key);
                 (self.plan, self.sources) = (Some(*plan), sources.clone());
                 (self.started_at, self.forked_from) = (*time, *forked_from);
                 (self.owner, self.epoch) = (owner.clone(), u64::from(owner.is_some()));
@@ -42,10 +55,11 @@ impl State {
             Event::RunResumed { epoch, owner } => {
                 (self.epoch, self.owner, self.status) = (*epoch, Some(owner.clone()), Status::Running);
             }
-            Event::RunParked { status, wake_at, stays } => {
+            Event::RunParked { status, wake_at, stays, .. } => {
                 (self.status, self.wake_at) = (*status, *wake_at);
                 self.owner.take_if(|_| !stays);
             }
+            Event::RunWindowOpened { .. } => self.request = None,
             Event::RunWoken {} => self.status = Status::Running,
             Event::RunPaused {} => (self.status, self.owner) = (Status::Paused, None),
             Event::RunCancelRequested { force, reason, by, .. } => {

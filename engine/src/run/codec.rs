@@ -60,28 +60,28 @@ macro_rules! events {
     };
 }
 
-pub(super) use events;
+pub(crate) use events;
 
 /// A JSON object, written field by field.
 #[derive(Default)]
-pub(super) struct Object(Vec<u8>);
+pub(crate) struct Object(Vec<u8>);
 
 impl Object {
-    pub(super) fn put(&mut self, name: &str, value: &impl Serialize) -> serde_json::Result<()> {
+    pub(crate) fn put(&mut self, name: &str, value: &impl Serialize) -> serde_json::Result<()> {
         self.0.extend_from_slice(if self.0.is_empty() { b"{\"" } else { b",\"" });
         self.0.extend_from_slice(name.as_bytes());
         self.0.extend_from_slice(b"\":");
         serde_json::to_writer(&mut self.0, value)
     }
 
-    pub(super) fn put_unless_default<T>(&mut self, name: &str, value: &T) -> serde_json::Result<()>
+    pub(crate) fn put_unless_default<T>(&mut self, name: &str, value: &T) -> serde_json::Result<()>
     where
         T: Serialize + Default + PartialEq,
     {
         if *value == T::default() { Ok(()) } else { self.put(name, value) }
     }
 
-    pub(super) fn finish(mut self) -> Option<String> {
+    pub(crate) fn finish(mut self) -> Option<String> {
         if self.0.is_empty() {
             return None;
         }

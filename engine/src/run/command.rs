@@ -28,6 +28,9 @@ impl Run {
         if caller.identity.inside_step && matches!(command, Command::Task(..) | Command::Resolve { .. }) {
             return Err(Refusal::InsideStep);
         }
+        if !matches!(command, Command::Task(..)) {
+            self.check_may_control(caller)?;
+        }
         let events = match command {
             Command::Task(task, act) => task::decide(self, caller, *task, act, now)?,
             Command::Resolve { step, verdict, output, reason } => {
@@ -45,6 +48,14 @@ impl Run {
             Command::Retry { reason } => vec![retry::decide(self, caller, reason)?],
         };
         Ok(self.stamp(events, &caller.actor, now))
+    }
+
+    /// Cancelling, resolving, retrying and repairing are for whoever started the run, and for admins.
+    pub(crate) fn check_may_control(&self, caller: &Caller) -> Result<(), Refusal> {
+        match caller.administers() || self.state.starters.contains(&caller.actor) {
+            true => Ok(()),
+            false => Err(Refusal::NotStarter),
+        }
     }
 
     /// A deadline is the engine's act, whichever process notices it.
@@ -90,6 +101,7 @@ fn gives_work(event: &Event) -> bool {
         | Event::TaskReleased { .. }
         | Event::TaskAssigned { .. }
         | Event::TaskEscalated { .. }
+        | Event::TaskAcknowledged { .. }
         | Event::RunForked { .. } => false,
         _ => true,
     }

@@ -1,8 +1,8 @@
 //! Evaluating a step's templates against its run.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use serde_json::{Map, Value, json};
 
@@ -19,7 +19,7 @@ pub(crate) struct Evaluator {
     renderer: Renderer,
     max_items: usize,
     /// `.results` by instance and generation: many items may read the same long list.
-    results: RefCell<HashMap<(StepPath, u32), Data>>,
+    results: Mutex<HashMap<(StepPath, u32), Data>>,
 }
 
 /// The templates of one site, ready to render.
@@ -31,7 +31,7 @@ pub(crate) struct Evaluation<'a> {
 
 impl Evaluator {
     pub(crate) fn new(limits: &Limits) -> Self {
-        Self { renderer: Renderer::new(limits), max_items: limits.items, results: RefCell::default() }
+        Self { renderer: Renderer::new(limits), max_items: limits.items, results: Mutex::default() }
     }
 
     /// What a step's own templates see.
@@ -133,7 +133,12 @@ impl Evaluator {
         if !each.phase.is_done() {
             return list();
         }
-        self.results.borrow_mut().entry((site.path().clone(), each.generation)).or_insert_with(list).clone()
+        self.results
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry((site.path().clone(), each.generation))
+            .or_insert_with(list)
+            .clone()
     }
 }
 

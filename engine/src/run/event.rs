@@ -12,6 +12,7 @@ use crate::actor::{Person, Via};
 use crate::data::Data;
 use crate::ids::{ActorId, RunId, TaskId};
 use crate::recipe::OnCrash;
+use crate::request::Request;
 use crate::status::{Status, TaskStatus};
 use crate::task::{Answer, Shown, Terms, Wording};
 use crate::time::Time;
@@ -27,12 +28,13 @@ pub(crate) struct Record {
 events! {
     RunStarted = "run.started"
         { plan: Digest, sources: Vec<Digest>, via: Via }
-        { owner: Option<String>, key: Option<Digest>, forked_from: Option<RunId>, starters: Vec<ActorId> }
+        { owner: Option<String>, key: Option<Digest>, forked_from: Option<RunId>, starters: Vec<ActorId>,
+          request: Option<Request>, is_task: bool, host_key: Option<Digest> }
         { recipe: String, vars: Data, dir: PathBuf, recipe_dir: PathBuf, nonce: String, by: Person }
     /// A process takes the run.
     RunResumed = "run.resumed" { epoch: u64, owner: String } {} {}
     /// Nothing is left to do for now. The owner gives the run up, unless it `stays` to wait.
-    RunParked = "run.parked" { status: Status } { wake_at: Option<Time>, stays: bool } {}
+    RunParked = "run.parked" { status: Status } { wake_at: Option<Time>, stays: bool, blocked: Option<Digest> } {}
     /// A parked run has something to do again.
     RunWoken = "run.woken" {} {} {}
     RunPaused = "run.paused" {} {} {}
@@ -50,6 +52,8 @@ events! {
         { from: RunId, into: RunId, step: StepPath, via: Via }
         { guarded: bool }
         { changes: Vec<String>, reason: String, by: Person }
+    /// The run is ending, so the `Idempotency-Key` that started it now has only its window left.
+    RunWindowOpened = "run.window_opened" { request: Request } {} {}
     RunSucceeded = "run.succeeded" {} {} { output: Data }
     RunFailed = "run.failed" {} {} { error: String }
     RunCancelled = "run.cancelled" {} {} { error: String }
@@ -105,8 +109,14 @@ events! {
     /// A task that was sent back is pending again, under its own id.
     TaskReopened = "task.reopened"
         { task: TaskId, step: StepPath, terms: Arc<Terms> } {} { wording: Arc<Wording> }
-    TaskClaimed = "task.claimed" { task: TaskId, via: Via } {} { by: Person }
-    TaskReleased = "task.released" { task: TaskId, via: Via } {} { by: Person }
+    /// With `lease_ms`, the claim lapses unless it is renewed that often.
+    TaskClaimed = "task.claimed" { task: TaskId, via: Via } { lease_ms: Option<u64> } { by: Person }
+    /// With no `via`, the claim lapsed.
+    TaskReleased = "task.released" { task: TaskId } { via: Option<Via> } { by: Person }
+    /// A worker could not do it.
+    TaskFailed = "task.failed" { task: TaskId, via: Via } {} { error: String, by: Person }
+    /// The system that asked for a stand-alone task has taken delivery of its result.
+    TaskAcknowledged = "task.acknowledged" { task: TaskId, via: Via } { host_key: Option<Digest> } {}
     /// `role` and `assignee` are who may act from here on.
     TaskAssigned = "task.assigned"
         { task: TaskId, via: Via } {} { role: Option<String>, assignee: Option<String>, text: String, by: Person }
@@ -185,7 +195,7 @@ pub(crate) enum Reset {
 }
 
 /// What a person says of a step that failed, or whose outcome is unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
@@ -195,11 +205,12 @@ pub enum Verdict {
 }
 
 /// A file kept as a blob.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct FileRef {
     /// For a step's file, its path from the run's folder; for an attachment, its file name.
     pub name: String,
+    #[schemars(with = "String")]
     pub sha256: Digest,
     pub size: u64,
     /// Where later steps find an attachment.
@@ -261,6 +272,8 @@ impl Event {
             | Self::TaskRejected { task, .. }
             | Self::TaskReworkRequested { task, .. }
             | Self::TaskSentBack { task }
+            | Self::TaskFailed { task, .. }
+            | Self::TaskAcknowledged { task, .. }
             | Self::TaskEscalated { task, .. }
             | Self::TaskExpired { task }
             | Self::TaskCancelled { task, .. }

@@ -1,7 +1,7 @@
 //! A run: its events, the state that they fold to, and the pure rules that decide what happens next.
 
 mod apply;
-mod codec;
+pub(crate) mod codec;
 mod command;
 mod evaluate;
 mod event;

@@ -23,6 +23,29 @@ pub enum Refusal {
     )]
     Rejected { step: String },
 
+    #[error("only whoever started the run, or an admin, may do that")]
+    NotStarter,
+    #[error("only an admin may do that")]
+    NotAdmin,
+    #[error("an admin has yet to allow this account anything but `shadow` tasks")]
+    NotVetted,
+    #[error("the current password is wrong")]
+    WrongPassword,
+    #[error("the name `{0}` is taken")]
+    NameTaken(String),
+    #[error("this Idempotency-Key was already used for another request")]
+    KeyReused,
+
+    #[error("the task is for people, and this account is a worker's or has not been allowed such tasks")]
+    NotPerson,
+    #[error(
+        "this home has accounts, so `--as` and `--role` no longer open this task; set ENGINE_TOKEN to your token"
+    )]
+    NeedsAccount,
+    #[error("the claim has lapsed, and the task has been claimed again")]
+    ClaimLapsed,
+    #[error("the task is still {0}, so there is no result to acknowledge")]
+    NoResultYet(TaskStatus),
     #[error("the run has no task {0}")]
     UnknownTask(String),
     #[error("the task is no longer open: it is {0}")]

@@ -9,8 +9,10 @@ use serde_json::Value;
 use shadow_journal::Digest;
 
 use super::{Instance, Phase, StepPath};
+use crate::actor::Door;
 use crate::data::Data;
 use crate::ids::{ActorId, RunId, TaskId};
+use crate::request::Request;
 use crate::status::Status;
 use crate::task::Task;
 use crate::time::{NEAR, Time};
@@ -43,6 +45,13 @@ pub(crate) struct State {
     pub(crate) starters: Vec<ActorId>,
     pub(crate) forked_from: Option<RunId>,
     pub(crate) forks: Vec<RunId>,
+    pub(crate) door: Door,
+    /// The `Idempotency-Key` that it holds, until its window opens.
+    pub(crate) request: Option<Request>,
+    /// It is a stand-alone task, whose vars hold its host's fields.
+    pub(crate) is_task: bool,
+    /// Stands for the host's own task, until the result is acknowledged.
+    pub(crate) host_key: Option<Digest>,
 
     pub(crate) cancel_requested: bool,
     /// A forced cancel: no more clean-up.
@@ -79,6 +88,10 @@ impl State {
             starters: Vec::new(),
             forked_from: None,
             forks: Vec::new(),
+            door: Door::Cli,
+            request: None,
+            is_task: false,
+            host_key: None,
             cancel_requested: false,
             abandoned: false,
             output: Data::default(),

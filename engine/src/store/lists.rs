@@ -1,12 +1,13 @@
 //! Lists and look-ups, read from the projections.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
-use shadow_journal::{Digest, Liveness, Row, Value};
+use shadow_journal::{Digest, Liveness, Row};
 
 use super::loaded::{LoadedRun, decode};
 use super::projection::once_hold;
+use super::sight::Condition;
 use crate::actor::Caller;
 use crate::ids::{RunId, TaskId};
 use crate::run::Event;
@@ -24,6 +25,9 @@ pub struct RunFilter {
     pub status: Option<Status>,
     pub recipe: Option<String>,
     pub limit: Option<u32>,
+    pub offset: u32,
+    /// Only runs that this caller may see.
+    pub seen_by: Option<Caller>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,13 +38,17 @@ pub struct TaskFilter {
     pub open_to: Option<Caller>,
     /// Ended tasks too.
     pub all: bool,
+    pub limit: Option<u32>,
+    pub offset: u32,
+    /// Only tasks that this caller may see.
+    pub seen_by: Option<Caller>,
 }
 
-fn parsed<T: FromStr>(row: &Row, column: usize) -> Option<T> {
+pub(crate) fn parsed<T: FromStr>(row: &Row, column: usize) -> Option<T> {
     row.text(column)?.parse().ok()
 }
 
-fn owned(row: &Row, column: usize) -> Option<String> {
+pub(crate) fn owned(row: &Row, column: usize) -> Option<String> {
     row.text(column).map(String::from)
 }
 
@@ -51,34 +59,46 @@ impl Engine {
         if let Ok(id) = given.parse() {
             return Ok(id);
         }
-        let row = self.find("run", "SELECT id FROM runs", given).await?;
+        self.find_run_where(Condition::default(), given).await
+    }
+
+    /// The same, among the runs that the caller may see.
+    pub async fn find_run_for(&self, caller: &Caller, given: &str) -> Result<RunId, Error> {
+        self.find_run_where(Condition::runs_seen_by(caller), given).await
+    }
+
+    async fn find_run_where(&self, condition: Condition, given: &str) -> Result<RunId, Error> {
+        let row = self.find("run", "SELECT id FROM runs r", condition, given).await?;
         parsed(&row, 0).ok_or_else(|| Error::NotFound { what: "run", given: given.into() })
     }
 
-    /// The one task whose id starts or ends with `given`, and its run.
-    pub async fn find_task(&self, given: &str) -> Result<(TaskId, RunId), Error> {
-        let row = self.find("task", "SELECT id, run_id FROM tasks", given).await?;
+    /// The one task whose id starts or ends with `given`, and its run. With a caller, among those that they see.
+    pub async fn find_task(&self, caller: Option<&Caller>, given: &str) -> Result<(TaskId, RunId), Error> {
+        let seen = caller.map(Condition::tasks_seen_by).unwrap_or_default();
+        let row = self.find("task", "SELECT id, run_id FROM tasks t", seen, given).await?;
         parsed(&row, 0)
             .zip(parsed(&row, 1))
             .ok_or_else(|| Error::NotFound { what: "task", given: given.into() })
     }
 
-    async fn find(&self, what: &'static str, select: &str, given: &str) -> Result<Row, Error> {
+    async fn find(
+        &self,
+        what: &'static str,
+        select: &str,
+        among: Condition,
+        given: &str,
+    ) -> Result<Row, Error> {
         let (part, given) = (given.trim().to_lowercase(), given.to_string());
-        let mut rows = match part.parse::<uuid::Uuid>() {
-            Ok(whole) => {
-                self.journal.query(&format!("{select} WHERE id = ?"), &[whole.to_string().into()]).await?
-            }
+        let condition = match part.parse::<uuid::Uuid>() {
+            Ok(whole) => among.and("id = ?", [whole.to_string().into()]),
             Err(_) if part.is_empty() || !part.chars().all(|it| it.is_ascii_hexdigit() || it == '-') => {
-                Vec::new()
+                return Err(Error::NotFound { what, given });
             }
             Err(_) => {
-                let patterns = [format!("{part}%").into(), format!("%{part}").into()];
-                self.journal
-                    .query(&format!("{select} WHERE id LIKE ? OR id LIKE ? LIMIT 5"), &patterns)
-                    .await?
+                among.and("(id LIKE ? OR id LIKE ?)", [format!("{part}%").into(), format!("%{part}").into()])
             }
         };
+        let mut rows = self.select(select, &condition, "LIMIT 5").await?;
         match rows.len() {
             0 => Err(Error::NotFound { what, given }),
             1 => Ok(rows.remove(0)),
@@ -90,18 +110,24 @@ impl Engine {
         }
     }
 
+    pub(crate) async fn select(
+        &self,
+        select: &str,
+        condition: &Condition,
+        tail: &str,
+    ) -> Result<Vec<Row>, Error> {
+        Ok(self.journal.query(&format!("{select} WHERE {} {tail}", condition.sql), &condition.values).await?)
+    }
+
     /// The newest first.
     pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, Error> {
-        let conditions =
-            [("status", filter.status.map(Status::as_str)), ("recipe", filter.recipe.as_deref())];
-        let conditions: Vec<_> =
-            conditions.into_iter().filter_map(|(column, value)| Some((column, value?))).collect();
-        let tests: String = conditions.iter().map(|(column, _)| format!(" AND {column} = ?")).collect();
-        let sql = format!(
-            "SELECT id, recipe, status, started_at, ended_at, wake_at FROM runs WHERE 1 = 1{tests} ORDER BY id DESC LIMIT ?"
-        );
-        let values = conditions.iter().map(|&(_, value)| Value::from(value));
-        let values: Vec<_> = values.chain([filter.limit.unwrap_or(u32::MAX).into()]).collect();
+        let condition = filter.seen_by.as_ref().map(Condition::runs_seen_by).unwrap_or_default();
+        let condition = condition
+            .and_equal("status", filter.status.map(Status::as_str))
+            .and_equal("recipe", filter.recipe.as_deref());
+        let select = "SELECT id, recipe, status, started_at, ended_at, wake_at FROM runs r";
+        let page =
+            format!("ORDER BY id DESC LIMIT {} OFFSET {}", filter.limit.unwrap_or(u32::MAX), filter.offset);
         let summary = |row: &Row| {
             Some(RunSummary {
                 id: parsed(row, 0)?,
@@ -112,18 +138,24 @@ impl Engine {
                 wake_at: parsed(row, 5),
             })
         };
-        Ok(self.journal.query(&sql, &values).await?.iter().filter_map(summary).collect())
+        Ok(self.select(select, &condition, &page).await?.iter().filter_map(summary).collect())
     }
 
-    /// Runs that have something to do, or a timer that is due, and no process to do it. The oldest first.
+    /// Runs that have something to do, a timer that is due or a `once` key that has come free, and no other
+    /// process to see to it. The oldest first.
     pub async fn stranded_runs(&self) -> Result<Vec<RunId>, Error> {
-        let sql = "SELECT id, owner FROM runs \
-                   WHERE status = 'running' OR (status IN ('awaiting_human', 'waiting') AND wake_at <= ?) ORDER BY id";
-        let mut stranded = Vec::new();
+        let sql = "SELECT id, owner FROM runs WHERE status = 'running' \
+                   UNION SELECT id, owner FROM runs WHERE status IN ('awaiting_human', 'waiting') AND wake_at <= ? \
+                   UNION SELECT id, owner FROM runs WHERE blocked_on > '' AND status || '' IN ('awaiting_human', 'waiting') \
+                   AND (blocked_on IN (SELECT id FROM once_keys) OR 'once:' || blocked_on NOT IN (SELECT name FROM holds)) \
+                   ORDER BY id";
+        let (mut stranded, mut is_alive) = (Vec::new(), HashMap::new());
         for row in self.journal.query(sql, &[time::text(time::now()).into()]).await? {
-            if self.liveness(row.text(1))? != Liveness::Alive {
-                stranded.extend(parsed::<RunId>(&row, 0));
+            let owner = owned(&row, 1).filter(|owner| !self.is_me(Some(owner)));
+            if !is_alive.contains_key(&owner) {
+                is_alive.insert(owner.clone(), self.liveness(owner.as_deref())? == Liveness::Alive);
             }
+            stranded.extend(parsed::<RunId>(&row, 0).filter(|_| !is_alive[&owner]));
         }
         Ok(stranded)
     }
@@ -147,15 +179,18 @@ impl Engine {
 
     /// By priority, then the oldest first.
     pub async fn tasks(&self, filter: &TaskFilter) -> Result<Vec<TaskSummary>, Error> {
-        let sql = format!(
-            "SELECT id, run_id, step, title, status, kind, priority, role, assignee, claimed_by, quorum, approvals, \
-             deadline, opened_at FROM tasks WHERE {} {} ORDER BY priority, opened_at, run_id, opened_version",
-            if filter.all { "1 = 1" } else { OPEN },
-            if filter.run.is_some() { "AND run_id = ?" } else { "" },
-        );
-        let values: Vec<Value> = filter.run.iter().map(|run| run.to_string().into()).collect();
+        let condition = filter.seen_by.as_ref().map(Condition::tasks_seen_by).unwrap_or_default();
+        let condition = if filter.all { condition } else { condition.and(OPEN, []) };
+        let condition = condition.and_equal("run_id", filter.run.map(|run| run.to_string()));
+        let select = "SELECT id, run_id, step, title, status, kind, priority, role, assignee, claimed_by, quorum, \
+                      approvals, deadline, opened_at FROM tasks t";
+        let (limit, offset) = (filter.limit.unwrap_or(u32::MAX), filter.offset);
+        // Which tasks are open to a caller is known only after the query, and so is their page.
+        let page =
+            if filter.open_to.is_some() { String::new() } else { format!("LIMIT {limit} OFFSET {offset}") };
+        let order = format!("ORDER BY priority, opened_at, run_id, opened_version {page}");
         let mut tasks: Vec<_> =
-            self.journal.query(&sql, &values).await?.iter().filter_map(task_summary).collect();
+            self.select(select, &condition, &order).await?.iter().filter_map(task_summary).collect();
         if let Some(caller) = &filter.open_to {
             // Four eyes needs the run's history, so the rule is asked of each run and not of the table.
             let mut open_to_caller = HashSet::new();
@@ -164,7 +199,8 @@ impl Engine {
                 let allowed = state.tasks.values().filter(|task| check_may_act(&state, task, caller).is_ok());
                 open_to_caller.extend(allowed.map(|task| task.id));
             }
-            tasks.retain(|task| open_to_caller.contains(&task.id));
+            let open = tasks.into_iter().filter(|task| open_to_caller.contains(&task.id));
+            tasks = open.skip(offset as usize).take(limit as usize).collect();
         }
         Ok(tasks)
     }

@@ -12,7 +12,7 @@ use crate::time::{self, Time};
 use crate::{Engine, Error};
 
 /// A run as it stood at some version of its stream.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct LoadedRun {
     pub(crate) run: Run,
     pub(crate) head: Head,
@@ -25,6 +25,20 @@ impl LoadedRun {
 
     pub fn status(&self) -> Status {
         self.run.state.status
+    }
+
+    /// The task of a stand-alone task's run, once it has opened.
+    pub fn first_task(&self) -> Option<crate::TaskId> {
+        self.run.state.tasks.keys().next().copied()
+    }
+
+    pub fn task_status(&self, task: crate::TaskId) -> Option<crate::TaskStatus> {
+        self.run.state.tasks.get(&task).map(|task| task.status)
+    }
+
+    /// Whether it was started over HTTP, so that its steps belong in the server and not in a person's terminal.
+    pub fn belongs_to_server(&self) -> bool {
+        self.run.state.door != crate::Door::Cli
     }
 
     /// Whether it has failed in a way that [`Engine::retry`] can mend, which a rejection is not.
@@ -116,6 +130,23 @@ impl Engine {
         let records = self.news(loaded.id(), &mut loaded.head).await?;
         self.absorb(&mut loaded.run, &records).await?;
         Ok(records)
+    }
+
+    /// Folds in the run's next event. If this is cancelled, the run is as it was or has the whole event.
+    pub(crate) async fn take_in(
+        &self,
+        loaded: &mut LoadedRun,
+        stored: &shadow_journal::Event,
+    ) -> Result<(), Error> {
+        let record = decode(loaded.id(), stored.as_ref())?;
+        if let Event::RunAmended { .. } = record.event {
+            *loaded =
+                LoadedRun { run: self.load_until(loaded.id(), stored.version).await?, head: loaded.head };
+        } else {
+            apply(&mut loaded.run.state, &record)?;
+        }
+        loaded.head = Head { version: stored.version, hash: stored.hash };
+        Ok(())
     }
 
     async fn absorb(&self, run: &mut Run, records: &[Record]) -> Result<(), Error> {

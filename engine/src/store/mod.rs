@@ -4,9 +4,13 @@ mod actors;
 mod lists;
 mod loaded;
 mod projection;
+mod sight;
 
 pub use lists::{RunFilter, TaskFilter};
 pub use loaded::LoadedRun;
 
+pub(crate) use actors::{actor_created, checked_name, hash_of};
+pub(crate) use lists::{owned, parsed};
 pub(crate) use loaded::{Decision, appendix, decode};
-pub(crate) use projection::{Tables, key_hold};
+pub(crate) use projection::{Tables, host_hold, key_hold, sole_hold};
+pub(crate) use sight::Condition;

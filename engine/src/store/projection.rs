@@ -4,9 +4,11 @@ use shadow_journal::ColumnType::{Integer, Text};
 use shadow_journal::{Changes, Digest, EventRef, Hold, Projection, Table, Value};
 
 use super::actors::{ACTOR_CREATED, ActorCreated, ActorName, actor_hold};
+use crate::actor::name_key;
+use crate::ids::TaskId;
 use crate::run::{Event, StepPath, parse_stored};
 use crate::status::{Status, TaskStatus};
-use crate::time;
+use crate::{account, shadow, time};
 
 const RUNS: Table = Table {
     name: "runs",
@@ -18,8 +20,10 @@ const RUNS: Table = Table {
         ("ended_at", Text),
         ("owner", Text),
         ("wake_at", Text),
+        ("blocked_on", Text),
+        ("started_by", Text),
     ],
-    indexes: &["status, wake_at"],
+    indexes: &["status, wake_at", "blocked_on", "started_by"],
 };
 
 const TASKS: Table = Table {
@@ -34,7 +38,10 @@ const TASKS: Table = Table {
         ("priority", Integer),
         ("role", Text),
         ("assignee", Text),
+        ("assignee_key", Text),
         ("claimed_by", Text),
+        ("claim", Integer),
+        ("lease_ms", Integer),
         ("quorum", Integer),
         ("approvals", Integer),
         ("deadline", Text),
@@ -48,6 +55,14 @@ const TASKS: Table = Table {
 const ONCE_KEYS: Table =
     Table { name: "once_keys", key: "id", columns: &[("run_id", Text), ("version", Integer)], indexes: &[] };
 
+/// Who has acted on which task, which lets them see it from then on.
+const ACTS: Table = Table {
+    name: "acts",
+    key: "id",
+    columns: &[("run_id", Text), ("actor", Text)],
+    indexes: &["actor, run_id"],
+};
+
 const ACTORS: Table = Table { name: "actors", key: "id", columns: &[("name", Text)], indexes: &[] };
 
 pub(crate) struct Tables;
@@ -58,7 +73,19 @@ impl Projection for Tables {
     }
 
     fn tables(&self) -> &'static [&'static Table] {
-        &[&RUNS, &TASKS, &ONCE_KEYS, &ACTORS]
+        &[
+            &RUNS,
+            &TASKS,
+            &ONCE_KEYS,
+            &ACTS,
+            &ACTORS,
+            &account::ACCOUNTS,
+            &account::TOKENS,
+            &shadow::CONTRACTORS,
+            &shadow::TASKS,
+            &shadow::AUDIT_LOG,
+            &shadow::ARTIFACTS,
+        ]
     }
 
     fn project(&self, stored: EventRef<'_>, changes: &mut Changes) -> Result<(), String> {
@@ -68,6 +95,9 @@ impl Projection for Tables {
             changes.take(sole_hold(actor_hold(&name_hash), stored.stream.into()));
             changes.upsert(&ACTORS, stored.stream, [("name", name.into())]);
             return Ok(());
+        }
+        if account::is_account_event(stored.kind) {
+            return account::project(stored, changes);
         }
         // Most events are of steps, and only those with a `once` key project to anything.
         if stored.kind.starts_with("step.")
@@ -79,7 +109,10 @@ impl Projection for Tables {
         let needs_content = !stored.kind.starts_with("step.") && stored.kind != "run.succeeded";
         let event = Event::decode(stored.kind, stored.data, stored.content.filter(|_| needs_content))?;
         match (event.task(), event.step()) {
-            (Some(task), _) => changes.upsert(&TASKS, &task.to_string(), task_columns(event, stored)),
+            (Some(task), _) => {
+                shadow::project(task, &event, stored, changes);
+                project_task(task, event, stored, changes);
+            }
             (None, Some(step)) => project_once(&event, step, stored, changes),
             (None, None) => project_run(event, stored, changes),
         }
@@ -87,12 +120,16 @@ impl Projection for Tables {
     }
 }
 
-fn sole_hold(name: String, holder: String) -> Hold {
+pub(crate) fn sole_hold(name: String, holder: String) -> Hold {
     Hold { name, holder, limit: 1, expires: None }
 }
 
 pub(crate) fn key_hold(key: &Digest) -> String {
     format!("key:{key}")
+}
+
+pub(crate) fn host_hold(key: &Digest) -> String {
+    format!("host:{key}")
 }
 
 pub(super) fn once_hold(key: &Digest) -> String {
@@ -105,15 +142,27 @@ fn project_run(event: Event, stored: EventRef<'_>, changes: &mut Changes) {
     let ended =
         |end: Status| vec![status(end), ("ended_at", stored.time.into()), no_owner.clone(), no_timer.clone()];
     let columns = match event {
-        Event::RunStarted { recipe, owner, key, .. } => {
+        Event::RunStarted { recipe, owner, key, request, host_key, .. } => {
+            request.iter().for_each(|request| changes.take(request.hold(stored.stream, None)));
+            host_key.iter().for_each(|key| changes.take(sole_hold(host_hold(key), stored.stream.into())));
             key.iter().for_each(|key| changes.take(sole_hold(key_hold(key), stored.stream.into())));
             let started = ("started_at", stored.time.into());
-            vec![status(Status::Running), started, ("recipe", recipe.into()), ("owner", owner.into())]
+            vec![
+                status(Status::Running),
+                started,
+                ("recipe", recipe.into()),
+                ("owner", owner.into()),
+                ("started_by", stored.actor.into()),
+            ]
         }
         Event::RunResumed { owner, .. } => vec![status(Status::Running), ("owner", owner.into()), no_timer],
-        Event::RunParked { status: parked, wake_at, stays } => {
+        Event::RunWindowOpened { request } => {
+            return changes.take(request.hold(stored.stream, stored.time.parse().ok()));
+        }
+        Event::RunParked { status: parked, wake_at, stays, blocked } => {
+            let blocked = ("blocked_on", blocked.map(|key| key.to_string()).into());
             let timer = ("wake_at", wake_at.map(time::text).into());
-            [status(parked), timer].into_iter().chain((!stays).then_some(no_owner)).collect()
+            [status(parked), timer, blocked].into_iter().chain((!stays).then_some(no_owner)).collect()
         }
         Event::RunWoken {} => vec![status(Status::Running), no_timer],
         Event::RunPaused {} => vec![status(Status::Paused), no_owner],
@@ -125,6 +174,29 @@ fn project_run(event: Event, stored: EventRef<'_>, changes: &mut Changes) {
         _ => return,
     };
     changes.upsert(&RUNS, stored.stream, columns);
+}
+
+fn project_task(task: TaskId, event: Event, stored: EventRef<'_>, changes: &mut Changes) {
+    match &event {
+        Event::TaskAcknowledged { host_key, .. } => {
+            return host_key.iter().for_each(|key| changes.release(&host_hold(key), stored.stream));
+        }
+        Event::TaskClaimed { .. }
+        | Event::TaskSubmitted { .. }
+        | Event::TaskRejected { .. }
+        | Event::TaskReworkRequested { .. }
+        | Event::TaskAssigned { .. } => {
+            let columns = [("run_id", stored.stream.into()), ("actor", stored.actor.into())];
+            changes.upsert(&ACTS, &format!("{task}/{}", stored.actor), columns);
+        }
+        _ => {}
+    }
+    let mut columns = task_columns(event, stored);
+    if let Some((_, assignee)) = columns.iter().find(|(name, _)| *name == "assignee") {
+        let key = if let Value::Text(name) = assignee { Some(name_key(name)) } else { None };
+        columns.push(("assignee_key", key.into()));
+    }
+    changes.upsert(&TASKS, &task.to_string(), columns);
 }
 
 fn task_columns(event: Event, stored: EventRef<'_>) -> Vec<(&'static str, Value)> {
@@ -148,7 +220,11 @@ fn task_columns(event: Event, stored: EventRef<'_>) -> Vec<(&'static str, Value)
             ("opened_at", stored.time.into()),
             ("opened_version", stored.version.into()),
         ],
-        Event::TaskClaimed { by, .. } => vec![status(TaskStatus::Claimed), ("claimed_by", by.name.into())],
+        Event::TaskClaimed { by, lease_ms, .. } => {
+            let lease = [("claim", stored.version.into()), ("lease_ms", lease_ms.into())];
+            [status(TaskStatus::Claimed), ("claimed_by", by.name.into())].into_iter().chain(lease).collect()
+        }
+        Event::TaskFailed { .. } => vec![status(TaskStatus::Failed)],
         Event::TaskReleased { .. } => vec![status(TaskStatus::Pending), unclaimed],
         Event::TaskAssigned { role, assignee, .. } => {
             vec![status(TaskStatus::Pending), unclaimed, ("role", role.into()), ("assignee", assignee.into())]

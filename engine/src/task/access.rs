@@ -1,17 +1,46 @@
 //! Who may act on a task. Every door comes through here.
 
 use super::Task;
+use crate::action::TaskKind;
 use crate::actor::Caller;
 use crate::ids::ActorId;
 use crate::run::{Refusal, State};
 
 pub(crate) fn check_may_act(state: &State, task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    check_standing(task, caller)?;
     check_independent(state, task, &caller.actor, &caller.identity.name)?;
     if caller.is_admin() {
         return Ok(());
     }
     check_addressed(task, caller)?;
     check_not_held(task, caller)
+}
+
+/// Handing a task on is for those who could answer it themselves, four eyes aside.
+pub(super) fn check_may_assign(task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    check_standing(task, caller)?;
+    if caller.administers() {
+        return Ok(());
+    }
+    // An open house lets anyone take a task, but not take it away from the others.
+    if !caller.reach().is_vetted {
+        return Err(Refusal::NotVetted);
+    }
+    check_addressed(task, caller)?;
+    check_not_held(task, caller)
+}
+
+fn check_standing(task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    let terms = &task.terms;
+    let depends_on_who = task.role.is_some()
+        || task.assignee.is_some()
+        || terms.quorum > 1
+        || terms.exclude_starter
+        || !terms.exclude.is_empty();
+    if terms.kind != TaskKind::Shadow && !caller.is_person() {
+        return Err(Refusal::NotPerson);
+    }
+    if depends_on_who && !caller.is_believed() { Err(Refusal::NeedsAccount) } else { Ok(()) }
 }
 
 /// Four eyes: nobody signs work that they started or submitted, nor signs twice, whatever their roles.
@@ -40,6 +69,7 @@ pub(super) fn check_independent(
 fn check_addressed(task: &Task, caller: &Caller) -> Result<(), Refusal> {
     match (&task.assignee, &task.role) {
         (Some(assignee), _) if !caller.is_named(assignee) => Err(Refusal::NotAssignee(assignee.clone())),
+        (None, _) if task.terms.kind == TaskKind::Shadow && caller.reach().takes_any_shadow => Ok(()),
         (None, Some(role)) if !caller.has_role(role) => Err(Refusal::MissingRole(role.clone())),
         _ => Ok(()),
     }

@@ -26,6 +26,8 @@ impl State {
                 assignee: wording.assignee.clone(),
                 deadline: terms.deadline,
                 claimant: None,
+                claim: 0,
+                is_acknowledged: false,
                 signatures: Vec::new(),
                 defeat: None,
                 is_void: false,
@@ -38,6 +40,7 @@ impl State {
         let step = task.step.clone();
         match event {
             Event::TaskClaimed { by, .. } => {
+                task.claim = self.version;
                 (task.status, task.claimant) = (TaskStatus::Claimed, Some((actor.clone(), by.name.clone())));
             }
             Event::TaskReleased { .. } => task.offer(),
@@ -63,6 +66,12 @@ impl State {
                 task.status = TaskStatus::Rejected;
                 task.defeat = Some((Cause::Rejected, with_comment(format!("rejected by {}", by.name), text)));
             }
+            Event::TaskFailed { error, by, .. } => {
+                task.status = TaskStatus::Failed;
+                task.defeat =
+                    Some((Cause::Error, with_comment(format!("{} could not do it", by.name), error)));
+            }
+            Event::TaskAcknowledged { .. } => task.is_acknowledged = true,
             Event::TaskExpired { .. } => {
                 task.status = TaskStatus::Cancelled;
                 task.defeat = Some((Cause::Expired, "nobody answered before the deadline".into()));

@@ -39,6 +39,9 @@ pub(crate) struct Task {
     pub(crate) assignee: Option<String>,
     pub(crate) deadline: Option<Time>,
     pub(crate) claimant: Option<(ActorId, String)>,
+    /// The version of the event of the latest claim, which tells it from earlier claims of the same actor.
+    pub(crate) claim: u64,
+    pub(crate) is_acknowledged: bool,
     pub(crate) signatures: Vec<Signature>,
     /// Why it was not passed, for a task that was rejected, expired or found tampered with.
     pub(crate) defeat: Option<(Cause, String)>,
@@ -90,6 +93,9 @@ pub(crate) struct Wording {
     /// Under `hitl`, the parameters that will run.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) params: Data,
+    /// For a stand-alone task, the fields of the system that asked for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) host: Data,
 }
 
 /// The hashes of what someone had before them when they decided.

@@ -73,6 +73,7 @@ pub(crate) fn question_of(
         assignee: name("assignee", params.assignee)?,
         escalate_to,
         form: params.form,
+        host: state.vars.get("host").filter(|_| state.is_task).cloned().map(Into::into).unwrap_or_default(),
         files: upstream_files(state, site),
         feedback: state.instance(site.name()).feedback.clone().unwrap_or_default(),
         ..Wording::default()

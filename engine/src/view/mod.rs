@@ -13,6 +13,6 @@ pub use logs::{AttemptLog, LogBody};
 pub use news::{News, Observer};
 pub use run::{RunSummary, RunView, StepView, Wait, WaitingOn};
 pub use task::{Approval, TaskSummary, TaskView};
-pub use timeline::TimelineEntry;
+pub use timeline::{StoredEvent, TimelineEntry};
 
 pub(crate) use news::{Unobserved, announce};

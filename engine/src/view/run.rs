@@ -2,7 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::TaskSummary;
@@ -12,7 +13,7 @@ use crate::status::Status;
 use crate::store::LoadedRun;
 use crate::{Engine, Error};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunSummary {
     pub id: RunId,
@@ -24,7 +25,7 @@ pub struct RunSummary {
     pub wake_at: Option<DateTime<Utc>>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunView {
     #[serde(flatten)]
@@ -44,7 +45,7 @@ pub struct RunView {
     pub version: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StepView {
     pub id: String,
@@ -53,16 +54,16 @@ pub struct StepView {
     pub output: Value,
     pub error: Option<String>,
     pub round: u32,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub undone: bool,
     /// Under `for_each`, how many items have each status.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub items: Option<IndexMap<&'static str, usize>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<IndexMap<String, usize>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRef>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Wait {
     pub step: String,
@@ -70,7 +71,7 @@ pub struct Wait {
     pub on: WaitingOn,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "on", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WaitingOn {
@@ -131,7 +132,9 @@ fn step_view(state: &State, path: StepPath) -> StepView {
     let instance = state.instance(path.as_str());
     let count_items = |_| {
         let mut counts = IndexMap::new();
-        state.items(&path).for_each(|item| *counts.entry(status_of(state, item).as_str()).or_default() += 1);
+        state
+            .items(&path)
+            .for_each(|item| *counts.entry(status_of(state, item).to_string()).or_default() += 1);
         counts
     };
     StepView {

@@ -27,6 +27,9 @@ pub(super) fn sentence(event: &Event, who: &str) -> String {
         Event::RunForked { from, into, step, guarded, changes, reason, .. } => {
             repair(format!("{who} forked run {into} from run {from} at `{step}`"), *guarded, changes, reason)
         }
+        Event::RunWindowOpened { request } => {
+            format!("its Idempotency-Key holds for another {}", crate::time::span(request.window_ms))
+        }
         Event::RunSucceeded { .. } => "the run succeeded".into(),
         Event::RunFailed { error } => with_comment("the run failed".into(), error),
         Event::RunCancelled { .. } => "the run was cancelled".into(),
@@ -85,6 +88,9 @@ pub(super) fn sentence(event: &Event, who: &str) -> String {
         Event::TaskCreated { wording, .. } => format!("asks: {}", wording.title),
         Event::TaskReopened { wording, .. } => format!("asks again: {}", wording.title),
         Event::TaskClaimed { .. } => format!("was claimed by {who}"),
+        Event::TaskReleased { via: None, .. } => "is pending again, as its claim lapsed".into(),
+        Event::TaskFailed { error, .. } => with_comment(format!("could not be done by {who}"), error),
+        Event::TaskAcknowledged { .. } => format!("had its result acknowledged by {who}"),
         Event::TaskReleased { .. } => format!("was released by {who}"),
         Event::TaskAssigned { assignee: Some(to), text, .. } => {
             with_comment(format!("was assigned to {to} by {who}"), text)

@@ -2,7 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use shadow_journal::Digest;
 
@@ -13,7 +14,7 @@ use crate::status::TaskStatus;
 use crate::store::LoadedRun;
 use crate::task::Task;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TaskSummary {
     pub id: TaskId,
@@ -33,14 +34,17 @@ pub struct TaskSummary {
     pub opened_at: DateTime<Utc>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TaskView {
     #[serde(flatten)]
     pub summary: TaskSummary,
     pub round: u32,
+    /// Names its latest claim. A worker quotes it, so that a result under a claim that lapsed is refused.
+    pub claim: u64,
     /// Markdown.
     pub brief: String,
+    #[schemars(with = "String")]
     pub brief_sha256: Digest,
     /// Why the task was sent back.
     pub feedback: String,
@@ -62,7 +66,7 @@ pub struct TaskView {
     pub void: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
     pub by: String,
@@ -111,6 +115,7 @@ impl LoadedRun {
         Some(TaskView {
             summary: TaskSummary::of(state, task),
             round: task.round,
+            claim: task.claim,
             brief: wording.brief.clone(),
             brief_sha256: task.shown().brief,
             feedback: wording.feedback.clone(),

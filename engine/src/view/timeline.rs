@@ -13,10 +13,10 @@ use crate::{Engine, Error};
 
 const PAGE: u32 = 1_000;
 
-/// An event as it is stored, with a reading of it.
-#[derive(Debug, Serialize)]
+/// An event as it is stored.
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct TimelineEntry {
+pub struct StoredEvent {
     pub position: u64,
     pub stream: String,
     pub version: u64,
@@ -27,6 +27,26 @@ pub struct TimelineEntry {
     pub data: Box<RawValue>,
     pub content: Option<Box<RawValue>>,
     pub hash: Digest,
+}
+
+impl TryFrom<shadow_journal::Event> for StoredEvent {
+    type Error = Error;
+
+    fn try_from(event: shadow_journal::Event) -> Result<Self, Error> {
+        let shadow_journal::Event {
+            position, stream, version, kind, time, actor, data, content, hash, ..
+        } = event;
+        let (data, content) = (RawValue::from_string(data)?, content.map(RawValue::from_string).transpose()?);
+        Ok(Self { position, stream, version, kind, time, actor, data, content, hash })
+    }
+}
+
+/// An event, with a reading of it.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct TimelineEntry {
+    #[serde(flatten)]
+    pub event: StoredEvent,
     /// The name in the actor's own stream.
     pub actor_name: Option<String>,
     /// The step that the event or its task is about.
@@ -67,21 +87,7 @@ impl Engine {
                     (None, Some(_)) => format!("the run {said}"),
                     (None, None) => said,
                 };
-                let raw = |json| RawValue::from_string(json).map_err(Error::from);
-                visit(TimelineEntry {
-                    position: stored.position,
-                    stream: stored.stream,
-                    version: stored.version,
-                    kind: stored.kind,
-                    time: stored.time,
-                    actor: stored.actor,
-                    data: raw(stored.data)?,
-                    content: stored.content.map(raw).transpose()?,
-                    hash: stored.hash,
-                    actor_name,
-                    step,
-                    summary,
-                })?;
+                visit(TimelineEntry { event: stored.try_into()?, actor_name, step, summary })?;
             }
         }
     }

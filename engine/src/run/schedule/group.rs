@@ -168,7 +168,8 @@ impl Scheduler {
         let released = unused.filter_map(|(step, it)| {
             Some(Event::StepReleased { step: step.clone(), once: it.reservation()? })
         });
-        for event in withdrawn.chain(released).chain([end]).collect::<Vec<_>>() {
+        let window = state.request.clone().map(|request| Event::RunWindowOpened { request });
+        for event in withdrawn.chain(released).chain(window).chain([end]).collect::<Vec<_>>() {
             self.record(event);
         }
     }

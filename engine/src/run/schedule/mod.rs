@@ -248,7 +248,14 @@ impl Scheduler {
         if self.is_pausing || (self.slots[ROOT].live == 0 && !state.has_near_timer(self.now)) {
             let is_durable = |slot: &&Slot| !slot.is_retired && slot.once.is_none();
             let wake_at = self.slots.iter().filter(is_durable).filter_map(|slot| slot.timer).min();
-            self.record(Event::RunParked { status: state.parked_status(), wake_at, stays: !is_leaving });
+            let blocked =
+                self.slots.iter().filter(|slot| !slot.is_retired).find_map(|slot| Some(slot.once?.0));
+            self.record(Event::RunParked {
+                status: state.parked_status(),
+                wake_at,
+                stays: !is_leaving,
+                blocked,
+            });
         }
     }
 

@@ -1,0 +1,130 @@
+//! `serve`: starting the server, and draining it.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use axum::serve::ListenerExt;
+use clap::Args;
+use shadow_core::Supervisor;
+use tokio::net::TcpListener;
+
+use super::context::Context;
+use super::{Exit, output};
+use crate::config::{self, setting};
+use crate::credentials::Credentials;
+use crate::rest::{self, App};
+
+#[derive(Args)]
+pub(super) struct ServeArgs {
+    /// Where to listen; may be repeated
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8800")]
+    listen: Vec<String>,
+    /// The folder of the recipes that can be started over HTTP
+    #[arg(long, value_name = "DIR")]
+    recipes: Option<PathBuf>,
+}
+
+pub(super) async fn serve(context: &Context, args: ServeArgs) -> Exit {
+    start_logging()?;
+    let recipes = args.recipes.map(|folder| {
+        let readable = folder.read_dir().and_then(|_| std::path::absolute(&folder));
+        readable.map_err(|error| format!("cannot read the recipes in {}: {error}", folder.display()))
+    });
+    let (recipes, stop) = (recipes.transpose()?, stop_signal()?);
+    let mut listeners = Vec::new();
+    for address in &args.listen {
+        listeners.push(
+            TcpListener::bind(address)
+                .await
+                .map_err(|error| format!("cannot listen on {address}: {error}"))?,
+        );
+    }
+    let engine = context.engine().await?;
+    let credentials = Credentials::of(engine)?;
+    if credentials.ignores_placeholder {
+        tracing::warn!("SHADOW_JWT_SECRET is the public placeholder, so the home's own key is used");
+    }
+    if config::is_open_house() {
+        tracing::warn!(
+            "open registration: anyone may register, the first is admin, and any account may take any `shadow` task"
+        );
+    }
+    let supervisor = Supervisor::start(engine, context.config.claim_lease()).await?;
+    let app = App::new(
+        engine.clone(),
+        supervisor.clone(),
+        credentials,
+        recipes,
+        context.config.idempotency_window(),
+    );
+    let (router, needs_admin) = (rest::router(app.clone()), !engine.has_admin().await?);
+
+    let mut servers = tokio::task::JoinSet::new();
+    for (index, listener) in listeners.into_iter().enumerate() {
+        let url = format!("http://{}", listener.local_addr()?);
+        tracing::info!(%url, "listening");
+        if needs_admin && index == 0 {
+            output::note(&format!(
+                "There is no admin yet. This link makes one, once: {url}/setup?token={}",
+                app.open_setup()
+            ));
+        }
+        let service = router.clone().into_make_service_with_connect_info::<SocketAddr>();
+        let server = axum::serve(listener.tap_io(|connection| _ = connection.set_nodelay(true)), service);
+        servers.spawn(
+            server.with_graceful_shutdown(supervisor.draining().clone().cancelled_owned()).into_future(),
+        );
+    }
+
+    stop.await;
+    tracing::info!("draining: running steps may end, and nothing new starts");
+    let drained = async { tokio::join!(supervisor.drain(), servers.join_all()) };
+    tokio::select! {
+        _ = drained => tracing::info!("stopped"),
+        () = tokio::time::sleep(context.config.drain_timeout()) => leave("the drain timed out"),
+        () = stop_signal()? => leave("told to stop again"),
+    }
+    Ok(0)
+}
+
+/// Leaves as a crash would: the guardians end the steps, and the next owner follows their `on_crash`.
+fn leave(why: &str) {
+    tracing::warn!("{why}, so the steps still running are cut short");
+    std::process::exit(0);
+}
+
+/// Lines for a person in a terminal, and otherwise one JSON object a line.
+fn start_logging() -> Result<(), String> {
+    let level = setting::<tracing::Level>("ENGINE_LOG")?.unwrap_or(tracing::Level::INFO);
+    let logs = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .log_internal_errors(false);
+    let started = if std::io::stderr().is_terminal() {
+        logs.try_init()
+    } else {
+        logs.json().flatten_event(true).try_init()
+    };
+    started.map_err(|error| error.to_string())
+}
+
+/// Listens from the call on, not only from the first poll.
+#[cfg(unix)]
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { _ = interrupt.recv().await })
+}

@@ -1,0 +1,136 @@
+//! Bearer tokens: a login's JWT, or an API token.
+
+use std::io::Write;
+use std::path::Path;
+
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use serde::{Deserialize, Serialize};
+use shadow_core::account::{Account, Token};
+use shadow_core::{Caller, Door, Engine, Error, Known};
+use shadow_journal::Digest;
+
+use crate::config::setting;
+
+/// The Shadow Adapter starts with this secret, which everybody knows.
+const PLACEHOLDER: &str = "change-me";
+
+pub(crate) struct Credentials {
+    /// Generated, and kept in the home.
+    home_key: Vec<u8>,
+    encoding: EncodingKey,
+    decoding: DecodingKey,
+    validation: Validation,
+    algorithm: Algorithm,
+    pub(crate) login_seconds: i64,
+    pub(crate) ignores_placeholder: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Claims {
+    sub: String,
+    /// For clients to show. The account itself is looked up on every request.
+    #[serde(default)]
+    username: String,
+    #[serde(default)]
+    roles: Vec<String>,
+    #[serde(default)]
+    iat: i64,
+    exp: i64,
+    /// Which of the account's passwords the login was made with.
+    #[serde(default)]
+    password_version: u64,
+}
+
+impl Credentials {
+    pub(crate) fn of(engine: &Engine) -> Result<Self, String> {
+        let path = engine.folder().join("signing.key");
+        let home_key =
+            read_or_generate(&path).map_err(|error| format!("cannot use {}: {error}", path.display()))?;
+        let given = std::env::var("SHADOW_JWT_SECRET").ok().filter(|secret| !secret.trim().is_empty());
+        let ignores_placeholder =
+            given.as_ref().is_some_and(|secret| secret.to_lowercase().starts_with(PLACEHOLDER));
+        let secret =
+            given.filter(|_| !ignores_placeholder).map_or_else(|| home_key.clone(), String::into_bytes);
+        let algorithm = match setting::<String>("SHADOW_JWT_ALGORITHM")?.as_deref() {
+            None | Some("HS256") => Algorithm::HS256,
+            Some("HS384") => Algorithm::HS384,
+            Some("HS512") => Algorithm::HS512,
+            Some(other) => {
+                return Err(format!("SHADOW_JWT_ALGORITHM cannot be `{other}`; it is HS256, HS384 or HS512"));
+            }
+        };
+        let mut validation = Validation::new(algorithm);
+        validation.leeway = 0;
+        let unusable = |error| format!("the JWT secret cannot be used: {error}");
+        Ok(Self {
+            encoding: EncodingKey::from_secret(&secret).map_err(unusable)?,
+            decoding: DecodingKey::from_secret(&secret).map_err(unusable)?,
+            home_key,
+            validation,
+            algorithm,
+            login_seconds: (setting::<f32>("SHADOW_JWT_EXPIRE_HOURS")?.map_or(24.0, f64::from) * 3600.0)
+                .round() as i64,
+            ignores_placeholder,
+        })
+    }
+
+    pub(crate) fn login_token(&self, account: &Account) -> jsonwebtoken::errors::Result<String> {
+        let iat = chrono::Utc::now().timestamp();
+        let claims = Claims {
+            sub: account.id.clone(),
+            username: account.username.clone(),
+            roles: account.roles.clone(),
+            iat,
+            exp: iat.saturating_add(self.login_seconds),
+            password_version: account.password_version(),
+        };
+        jsonwebtoken::encode(&Header::new(self.algorithm), &claims, &self.encoding)
+    }
+
+    /// None if the token is unknown, forged, expired or revoked, or its account is disabled.
+    pub(crate) async fn caller(
+        &self,
+        engine: &Engine,
+        bearer: &str,
+        door: Door,
+    ) -> Result<Option<Caller>, Error> {
+        if bearer.starts_with(Token::PREFIX) {
+            return Ok(engine
+                .account_of_token(bearer)
+                .await?
+                .and_then(|it| engine.caller_of(&it, door, Known::Token)));
+        }
+        let Ok(token) = jsonwebtoken::decode::<Claims>(bearer, &self.decoding, &self.validation) else {
+            return Ok(None);
+        };
+        let account = engine.account_by_id(&token.claims.sub).await?;
+        let current = account.filter(|account| account.password_version() == token.claims.password_version);
+        Ok(current.and_then(|account| engine.caller_of(&account, door, Known::Password)))
+    }
+
+    /// A hash that only this home can compute, and that says nothing of its parts.
+    pub(crate) fn keyed_hash(&self, parts: &[&[u8]]) -> Digest {
+        let inner: Vec<u8> = parts.iter().flat_map(|part| *Digest::of(part).as_bytes()).collect();
+        Digest::of(&[&self.home_key[..], Digest::of(&inner).as_bytes()].concat())
+    }
+}
+
+/// Of several processes that start at once, all end up with the first one's key.
+fn read_or_generate(path: &Path) -> std::io::Result<Vec<u8>> {
+    if !path.exists() {
+        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        write!(draft, "{}", Digest::of(&rand::random::<[u8; 32]>()))?;
+        draft.as_file().sync_all()?;
+        if let Err(lost) = draft.persist_noclobber(path)
+            && !path.exists()
+        {
+            return Err(lost.error);
+        }
+    }
+    match std::fs::read(path)? {
+        key if key.len() < 32 => {
+            Err(std::io::Error::other("it is too short; delete it, and a new one is made"))
+        }
+        key => Ok(key),
+    }
+}

@@ -1,0 +1,88 @@
+//! A rate limit on failed logins. An attempt pays in advance, so that a burst cannot outrun the limit, and one
+//! that succeeds gets its payment back.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use shadow_journal::Digest;
+
+/// Each counter allows its number of failures in this time, and no more at once.
+const PERIOD: Duration = Duration::from_secs(60);
+const TIDY_ABOVE: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Counter {
+    NameFrom(Digest, IpAddr),
+    Name(Digest),
+    From(IpAddr),
+}
+
+impl Counter {
+    /// The wider counters allow more, so that one guesser does not lock a person out everywhere.
+    fn cost(self) -> Duration {
+        PERIOD / if matches!(self, Self::NameFrom(..)) { 10 } else { 100 }
+    }
+}
+
+/// For each counter, the time by which its failures will have been paid off.
+#[derive(Default)]
+pub(super) struct Throttle(Mutex<HashMap<Counter, Instant>>);
+
+fn counters(name: &str, peer: IpAddr) -> [Counter; 3] {
+    let name = Digest::of(name.trim().to_lowercase().as_bytes());
+    [Counter::NameFrom(name, peer), Counter::Name(name), Counter::From(peer)]
+}
+
+impl Throttle {
+    fn debts(&self) -> MutexGuard<'_, HashMap<Counter, Instant>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails with how long to wait.
+    pub(super) fn charge(&self, name: &str, peer: IpAddr, now: Instant) -> Result<(), Duration> {
+        let mut debts = self.debts();
+        if debts.len() > TIDY_ABOVE {
+            debts.retain(|_, paid_off| *paid_off > now);
+        }
+        let after = counters(name, peer)
+            .map(|it| (it, debts.get(&it).map_or(now, |&paid_off| paid_off.max(now)) + it.cost()));
+        match after.iter().map(|(_, paid_off)| paid_off.saturating_duration_since(now + PERIOD)).max() {
+            Some(wait) if !wait.is_zero() => Err(wait),
+            _ => {
+                debts.extend(after);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn refund(&self, name: &str, peer: IpAddr) {
+        let mut debts = self.debts();
+        for counter in counters(name, peer) {
+            debts
+                .entry(counter)
+                .and_modify(|paid_off| *paid_off = paid_off.checked_sub(counter.cost()).unwrap_or(*paid_off));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_failures_block_a_name_from_one_address_for_a_while() {
+        let (throttle, now) = (Throttle::default(), Instant::now());
+        let (here, there) = ([127, 0, 0, 1].into(), [127, 0, 0, 2].into());
+        for _ in 0..50 {
+            throttle.charge("ann", here, now).unwrap();
+            throttle.refund("ann", here);
+        }
+        (0..10).for_each(|_| throttle.charge("ann", here, now).unwrap());
+        assert_eq!(throttle.charge("Ann", here, now), Err(Duration::from_secs(6)));
+        assert_eq!(throttle.charge("ann", there, now), Ok(()));
+        assert_eq!(throttle.charge("bob", here, now), Ok(()));
+        assert_eq!(throttle.charge("ann", here, now + Duration::from_secs(6)), Ok(()));
+    }
+}

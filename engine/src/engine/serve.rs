@@ -1,0 +1,241 @@
+//! [`Supervisor`]: what a server does for runs. It drives them, fires their timers, and adopts the abandoned.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use shadow_journal::Liveness;
+use tokio::sync::{Notify, watch};
+use tokio_stream::{Stream, StreamExt};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::ids::RunId;
+use crate::status::Status;
+use crate::store::LoadedRun;
+use crate::view::{News, Observer};
+use crate::{Drive, Engine, Error};
+
+/// How soon a timer, a dead owner or another process's append is noticed.
+const SWEEP_EVERY: Duration = Duration::from_millis(100);
+const LEASES_EVERY: Duration = Duration::from_millis(250);
+/// How long to leave a run alone that could not be driven, as when its secrets are missing.
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// Bounds the memory that a backlog of due runs takes.
+const ADOPTED_AT_ONCE: usize = 2_048;
+
+/// Cloning is cheap.
+#[derive(Clone)]
+pub struct Supervisor {
+    engine: Engine,
+    driving: Arc<Mutex<HashMap<RunId, Driving>>>,
+    drivers: TaskTracker,
+    drain: CancellationToken,
+    task_news: Arc<TaskBell>,
+}
+
+/// At most one driver has a run in this process.
+#[derive(Default)]
+struct Driving {
+    nudge: Arc<Notify>,
+    /// Something was appended that the driver may have left too early to see.
+    has_news: bool,
+    lifts_pause: bool,
+    /// It could not be driven, and is left alone until then.
+    retry_at: Option<Instant>,
+}
+
+/// Rings when a task opens in this process.
+struct TaskBell(watch::Sender<()>);
+
+impl Observer for TaskBell {
+    fn news(&self, news: &News<'_>) {
+        if news.status == Status::AwaitingHuman {
+            self.0.send_replace(());
+        }
+    }
+
+    fn progress(&self, _: RunId, _: &str, _: &str) {}
+}
+
+impl Supervisor {
+    /// From now on, other processes on the home leave runs to this one. With `default_lease`, claims that
+    /// brought no lease of their own lapse too.
+    pub async fn start(engine: &Engine, default_lease: Option<Duration>) -> Result<Self, Error> {
+        let (folder, me) = (engine.journal.folder().join("servers"), &engine.owner().await?.id);
+        let announce = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(folder.join(me), ""));
+        announce.map_err(Error::io("announce the server"))?;
+        let (driving, drivers, drain) = Default::default();
+        let task_news = Arc::new(TaskBell(watch::Sender::new(())));
+        let supervisor = Self { engine: engine.clone(), driving, drivers, drain, task_news };
+        let (sweeper, keeper, since) = (supervisor.clone(), engine.clone(), SystemTime::now());
+        supervisor.repeat(SWEEP_EVERY, move || sweeper.clone().sweep());
+        supervisor.repeat(LEASES_EVERY, move || {
+            let engine = keeper.clone();
+            async move { engine.lapse_claims(default_lease, since).await }
+        });
+        Ok(supervisor)
+    }
+
+    fn repeat<F>(&self, every: Duration, mut chore: impl FnMut() -> F + Send + 'static)
+    where
+        F: Future<Output = Result<(), Error>> + Send,
+    {
+        let forever = async move {
+            loop {
+                let outcome =
+                    chore().await.inspect_err(|error| tracing::error!(%error, "cannot look after the runs"));
+                tokio::time::sleep(if outcome.is_ok() { every } else { 10 * every }).await;
+            }
+        };
+        self.drivers.spawn(self.drain.clone().run_until_cancelled_owned(forever));
+    }
+
+    fn driving(&self) -> MutexGuard<'_, HashMap<RunId, Driving>> {
+        self.driving.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn sweep(self) -> Result<(), Error> {
+        let mut stranded = self.engine.stranded_runs().await?;
+        {
+            let (mut driving, now) = (self.driving(), Instant::now());
+            driving.retain(|_, run| run.retry_at.is_none_or(|retry_at| retry_at > now));
+            stranded.retain(|id| !driving.contains_key(id));
+        }
+        stranded.into_iter().take(ADOPTED_AT_ONCE).for_each(|id| self.spawn(id, None, false));
+        Ok(())
+    }
+
+    /// Takes the run further, if what was just appended gave it something to do.
+    pub fn carry_on(&self, run: &LoadedRun) {
+        self.task_news.0.send_replace(());
+        if run.status() == Status::Running {
+            self.spawn(run.id(), Some(run.clone()), false);
+        }
+    }
+
+    /// Lifts a pause too, for whoever started the run or an admin.
+    pub async fn resume(
+        &self,
+        run: &mut LoadedRun,
+        caller: &crate::Caller,
+        reason: &str,
+    ) -> Result<(), Error> {
+        run.run.check_may_control(caller)?;
+        match run.status() {
+            Status::Failed => self.engine.retry(run, caller, reason).await?,
+            Status::Paused => self.engine.take_over(run).await?,
+            _ => {}
+        }
+        self.spawn(run.id(), Some(run.clone()), run.status() == Status::Paused);
+        Ok(())
+    }
+
+    fn spawn(&self, id: RunId, loaded: Option<LoadedRun>, lifts_pause: bool) {
+        let nudge = match self.driving().entry(id) {
+            Entry::Occupied(mut known) if known.get().retry_at.is_none() => {
+                let run = known.get_mut();
+                (run.has_news, run.lifts_pause) = (true, run.lifts_pause || lifts_pause);
+                return run.nudge.notify_one();
+            }
+            entry => entry.insert_entry(Driving::default()).get().nudge.clone(),
+        };
+        let (drain, observer) = (self.drain.clone(), self.task_news.clone());
+        let drive = Drive { lifts_pause, drain, nudge, observer, ..Drive::default() };
+        self.drivers.spawn(self.clone().drive(id, loaded, drive));
+    }
+
+    async fn drive(self, id: RunId, mut loaded: Option<LoadedRun>, mut drive: Drive) {
+        loop {
+            let (engine, known, settings) = (self.engine.clone(), loaded.take(), drive.clone());
+            // In a task of its own, so that even a panic ends with the run being tried again.
+            let driven = tokio::spawn(async move {
+                let run = if let Some(run) = known { run } else { engine.load(id).await? };
+                engine.drive(run, &settings).await
+            });
+            let driven = driven.await.unwrap_or_else(|error| Err(Error::io("drive the run")(error.into())));
+            let mut driving = self.driving();
+            let run = driving.entry(id).or_default();
+            match driven {
+                Err(error) => {
+                    run.retry_at = Some(Instant::now() + RETRY_AFTER);
+                    return tracing::error!(run = %id, %error, "cannot carry the run on");
+                }
+                Ok(_) if std::mem::take(&mut run.has_news) && !self.drain.is_cancelled() => {
+                    drive.lifts_pause = std::mem::take(&mut run.lifts_pause);
+                }
+                Ok(driven) => {
+                    driving.remove(&id);
+                    return tracing::info!(run = %id, status = %driven.status(), "the run rests");
+                }
+            }
+        }
+    }
+
+    /// Changes whenever a task may have become pending through this process.
+    pub fn task_news(&self) -> watch::Receiver<()> {
+        self.task_news.0.subscribe()
+    }
+
+    /// Cancelled once the server has begun to drain.
+    pub fn draining(&self) -> &CancellationToken {
+        &self.drain
+    }
+
+    /// Starts no more steps, and returns once the running ones have ended and are recorded.
+    pub async fn drain(&self) {
+        self.drain.cancel();
+        if let Ok(me) = self.engine.owner().await {
+            _ = std::fs::remove_file(self.engine.journal.folder().join("servers").join(&me.id));
+        }
+        self.drivers.close();
+        self.drivers.wait().await;
+    }
+}
+
+impl Engine {
+    /// Whether a server is running on this home.
+    pub fn has_server(&self) -> bool {
+        let servers = self.journal.folder().join("servers").read_dir().into_iter().flatten().flatten();
+        servers.into_iter().any(|server| {
+            let liveness = self.liveness(server.file_name().to_str());
+            if matches!(liveness, Ok(Liveness::Gone)) {
+                _ = std::fs::remove_file(server.path());
+            }
+            matches!(liveness, Ok(Liveness::Alive))
+        })
+    }
+
+    /// Keeps `run` up to date, whoever drives it, until `is_over` holds. It is safe to cancel.
+    pub async fn watch_until(
+        &self,
+        run: &mut LoadedRun,
+        is_over: impl Fn(&LoadedRun) -> bool,
+    ) -> Result<(), Error> {
+        let mut events = self.events_after(run.id(), run.head.version);
+        while !is_over(run) {
+            let Some(stored) = events.next().await.transpose()? else { break };
+            self.take_in(run, &stored).await?;
+        }
+        Ok(())
+    }
+
+    /// A run's stored events after `version`, then its new ones as they come, with no gap and no repeat.
+    pub fn events_after(
+        &self,
+        run: RunId,
+        version: u64,
+    ) -> impl Stream<Item = Result<shadow_journal::Event, Error>> + Send + Unpin + use<> {
+        self.journal.subscribe(&run.to_string(), version).map(|event| Ok(event?))
+    }
+
+    /// The number of a run's events, and whether it has ended.
+    pub async fn extent(&self, run: RunId) -> Result<(u64, bool), Error> {
+        let sql = "SELECT (SELECT max(version) FROM events WHERE stream = runs.id), ended_at FROM runs WHERE id = ?";
+        let rows = self.journal.query(sql, &[run.to_string().into()]).await?;
+        let extent =
+            rows.first().and_then(|row| Some((row.integer(0)?.unsigned_abs(), row.text(1).is_some())));
+        extent.ok_or_else(|| Error::NotFound { what: "run", given: run.to_string() })
+    }
+}
