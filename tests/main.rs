@@ -5,6 +5,21 @@
 
 mod support;
 
+mod authoring;
+mod crashes;
+mod data;
+mod failures;
+mod files;
 mod first_steps;
+mod flow;
+mod graphs;
+mod http;
+mod inspecting;
+mod limits;
+mod processes;
+mod saved_files;
+mod secrets;
+mod sharing;
+mod storage;
 
 mod people;

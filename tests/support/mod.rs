@@ -2,6 +2,8 @@
 
 mod database;
 mod process;
+mod server;
+mod watch;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use process::{Outcome, Running};
+pub(crate) use server::Server;
+pub(crate) use watch::{Lifeline, events_of, statuses};
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -61,6 +65,12 @@ impl Desk {
         fs::write(path, content).unwrap();
     }
 
+    /// Writes the home's `engine.toml`.
+    pub(crate) fn write_config(&self, toml: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.home()).unwrap();
+        fs::write(self.home().join("engine.toml"), toml).unwrap();
+    }
+
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
@@ -78,6 +88,20 @@ impl Desk {
         }
         command.args(args).env("ENGINE_HOME", self.home()).current_dir(self.path("")).stdin(Stdio::null());
         command
+    }
+
+    /// Runs a command that dies if it takes more than 200 MB.
+    pub(crate) fn engine_in_little_memory<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Outcome {
+        let (engine, mut shell) = (self.command(args), Command::new("sh"));
+        shell.args(["-c", r#"ulimit -d 195000 && exec "$@""#, "sh"]).arg(engine.get_program());
+        for (name, value) in engine.get_envs() {
+            match value {
+                Some(value) => shell.env(name, value),
+                None => shell.env_remove(name),
+            };
+        }
+        shell.args(engine.get_args()).current_dir(self.path("")).stdin(Stdio::null());
+        Running::start(shell).finish()
     }
 
     pub(crate) fn spawn<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Running {

@@ -1,7 +1,7 @@
 //! A command that is running, and how it ended.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -47,6 +47,11 @@ impl Running {
         }
     }
 
+    pub(crate) fn wait_until_it_says(&mut self, words: &str) {
+        wait_until(words, || self.has_ended() || text(&self.stderr).contains(words));
+        assert!(text(&self.stderr).contains(words), "`{words}` is not said: {}", text(&self.stderr));
+    }
+
     /// `kill -9`.
     pub(crate) fn kill(mut self) -> Outcome {
         self.signal(Signal::KILL);
@@ -55,19 +60,21 @@ impl Running {
 
     pub(crate) fn finish(mut self) -> Outcome {
         wait_until("the command ends", || self.has_ended());
-        let text = |file: &mut File| {
-            let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
-            String::from_utf8_lossy(&bytes).into_owned()
-        };
         let outcome = Outcome {
             code: self.child.wait().unwrap().code(),
-            stdout: text(&mut self.stdout),
-            stderr: text(&mut self.stderr),
+            stdout: text(&self.stdout),
+            stderr: text(&self.stderr),
         };
         assert!(!outcome.stderr.contains("panicked at"), "{}", outcome.stderr);
         outcome
     }
+}
+
+/// Leaves the file's position alone, since the command shares it.
+fn text(file: &File) -> String {
+    let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
+    file.read_exact_at(&mut bytes, 0).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 impl Drop for Running {
