@@ -70,6 +70,11 @@ impl Journal {
         })))
     }
 
+    /// For other files in the home to wait out a full disk as the journal does.
+    pub fn stall(&self) -> &Stall {
+        &self.store().stall
+    }
+
     /// Finishes the appends under way, then closes the journal for every clone.
     pub async fn close(self) {
         self.0.writer.flush().await;

@@ -39,4 +39,5 @@ pub use journal::Journal;
 pub use options::{Location, Options};
 pub use presence::{Liveness, Presence};
 pub use projection::{Changes, ColumnType, Projection, Table};
+pub use stall::Stall;
 pub use value::{Row, Value};

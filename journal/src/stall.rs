@@ -1,7 +1,7 @@
 //! Waiting out a busy lock or a full disk, and saying so when it lasts.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -44,8 +44,8 @@ pub(crate) fn is_out_of_space(error: &io::Error) -> bool {
 }
 
 /// Retries for one journal. It speaks once for all who are waiting.
-#[derive(Clone)]
-pub(crate) struct Stall {
+#[derive(Clone, Default)]
+pub struct Stall {
     on_stall: Option<OnStall>,
     last_report: Arc<Mutex<Option<Instant>>>,
 }
@@ -80,6 +80,19 @@ impl Stall {
             async move { tokio::task::spawn_blocking(move || attempt()).await.map_err(|_| Error::Closed)? }
         })
         .await
+    }
+
+    /// Repeats a blocking write to `path` for as long as the disk is full, as the journal does with its own.
+    pub async fn write_when_there_is_room<T: Send + 'static>(
+        &self,
+        path: PathBuf,
+        write: impl Fn() -> io::Result<T> + Send + Sync + 'static,
+    ) -> io::Result<T> {
+        let attempt = move || match write() {
+            Err(cause) if is_out_of_space(&cause) => Err(Failure::io("write", &path, cause)),
+            result => Ok(result),
+        };
+        self.retry_blocking(attempt).await.map_err(io::Error::other)?
     }
 
     /// Sleeps between two tries. Early pauses are short, to catch the gaps between another

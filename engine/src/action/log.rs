@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use shadow_journal::Stall;
+
 use crate::secret::{MaskedStream, Vault};
 use spool::Spool;
 
@@ -14,7 +16,6 @@ use spool::Spool;
 const FLUSH_DELAY: Duration = Duration::from_millis(150);
 /// A writer that is this far ahead of the disk waits for it.
 const FLUSH_BYTES: usize = 256 * 1024;
-const FULL_DISK_DELAY: Duration = Duration::from_millis(250);
 /// A log of text up to this size needs no file of its own.
 const INLINE_BYTES: u64 = 16 * 1024;
 const TAIL_BYTES: usize = 2 * 1024;
@@ -57,6 +58,8 @@ pub(crate) enum Kept {
 struct Shared {
     waiting: Mutex<Waiting>,
     spool: Mutex<Spool>,
+    path: PathBuf,
+    stall: Stall,
 }
 
 #[derive(Default)]
@@ -68,7 +71,7 @@ struct Waiting {
 }
 
 impl Log {
-    pub(crate) fn new(spool: PathBuf, keep_bytes: u64, vault: Arc<Vault>) -> Self {
+    pub(crate) fn new(spool: PathBuf, keep_bytes: u64, vault: Arc<Vault>, stall: Stall) -> Self {
         Self {
             stdout: vault.masked_stream(),
             stderr: vault.masked_stream(),
@@ -76,7 +79,9 @@ impl Log {
             inline_bytes: INLINE_BYTES.min(keep_bytes),
             shared: Arc::new(Shared {
                 waiting: Mutex::default(),
-                spool: Mutex::new(Spool::new(spool, keep_bytes)),
+                spool: Mutex::new(Spool::new(spool.clone(), keep_bytes)),
+                path: spool,
+                stall,
             }),
         }
     }
@@ -174,17 +179,8 @@ impl Shared {
 
     /// Does blocking work, again and again while the disk is full.
     async fn on_disk<T: Send + 'static>(self: &Arc<Self>, work: fn(&Self) -> io::Result<T>) -> io::Result<T> {
-        loop {
-            let shared = self.clone();
-            match tokio::task::spawn_blocking(move || work(&shared)).await? {
-                Err(error)
-                    if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) =>
-                {
-                    tokio::time::sleep(FULL_DISK_DELAY).await;
-                }
-                result => return result,
-            }
-        }
+        let shared = self.clone();
+        self.stall.write_when_there_is_room(self.path.clone(), move || work(&shared)).await
     }
 }
 

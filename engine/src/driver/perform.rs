@@ -96,7 +96,7 @@ impl Workshop {
             dir: self.dir.clone(),
             recipe_dir: job.recipe_dir.into(),
             limits: limits.clone(),
-            log: Log::new(spool, limits.log_bytes, self.vault.clone()),
+            log: Log::new(spool, limits.log_bytes, self.vault.clone(), self.engine.journal.stall().clone()),
             vars: job.vars,
             item: job.item,
             feedback: job.feedback,

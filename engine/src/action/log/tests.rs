@@ -14,7 +14,7 @@ fn log(keep_bytes: u64) -> (Log, PathBuf, TempDir) {
     let mut secrets = Secrets::default();
     secrets.add_missing("KEY", "top-secret");
     let vault = Arc::new(Vault::new(&secrets, &BTreeSet::new(), "nonce"));
-    (Log::new(spool.clone(), keep_bytes, vault), spool, dir)
+    (Log::new(spool.clone(), keep_bytes, vault, Stall::default()), spool, dir)
 }
 
 async fn until_spool_holds(spool: &Path, text: &str) {
