@@ -42,6 +42,10 @@ impl GivenVars {
             let message = format!("a vars file must be a map, not {}", root.describe());
             report.error(root.place, message, "write `name: value` on each line, or a JSON object");
         }
+        // A failed export leaves an empty file, and the run would go ahead on the defaults.
+        if let Some(file) = file.filter(|&file| report.text(file).trim().is_empty()) {
+            report.error(file, "the vars file is empty", "to give no vars, write `{}` in it");
+        }
         let Some(root) = root.filter(|_| !report.has_errors()) else { return Err(report.finish()) };
         let is_json = serde_json::from_str::<IgnoredAny>(&report.text(root.place)).is_ok();
         let numbers = if is_json { Numbers::Usual } else { Numbers::Exact };
@@ -120,7 +124,8 @@ impl Var {
             (Some(schema), _) => Some(form::from_text(schema, text)),
             (None, Value::Null) => Some(scalar::from_argument(text)),
             (None, Value::String(_)) => None,
-            (None, Value::Bool(_)) => text.parse().ok().map(Value::Bool),
+            // Spreadsheets write `TRUE`, and Python `True`.
+            (None, Value::Bool(_)) => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
             // A default such as `3.9` may be a version, so `3.10` must not become `3.1`.
             (None, Value::Number(default)) if default.is_f64() => {
                 scalar::exact_number(text).map(Value::Number)

@@ -12,6 +12,9 @@ use crate::{Limits, text};
 /// Whatever the limits say: the code that walks the tree recurses.
 pub(super) const DEEPEST_NESTING: usize = 128;
 const QUOTE_IT: &str = "put the whole value in quotes: \"{{ … }}\"";
+const NO_SLASH_COMMENTS: &str = "remove the comment; JSON has none, and YAML's start with `#`";
+const ASCII_COLON: &str = "YAML needs the ASCII `:` and a space after a key, not `：`";
+const PLAIN_SPACES: &str = "retype the no-break or full-width spaces, which YAML reads as letters";
 
 /// Reads the one document of a file, adding its expanded size to `bytes`. None means that nothing can be checked.
 pub(super) fn parse(file: Place, limits: &Limits, bytes: &mut u64, report: &mut Report) -> Option<Node> {
@@ -247,6 +250,16 @@ impl Builder<'_> {
                         }));
                     }
                 }
+                Kind::Plain(name) if name.starts_with(is_unusual_space) => {
+                    self.report.error(key.place, "this key is indented with unusual spaces", PLAIN_SPACES);
+                }
+                Kind::Plain(name) if is_slash_comment(name) && name.ends_with('"') => {
+                    self.report.error(
+                        key.place,
+                        "YAML reads this comment as part of a key",
+                        NO_SLASH_COMMENTS,
+                    );
+                }
                 Kind::Plain(name) | Kind::Quoted(name) if seen.insert(name) => {
                     // An empty value has no text of its own to point at.
                     let place = if value.plain() == Some("") { key.place } else { value.place };
@@ -276,11 +289,27 @@ impl Builder<'_> {
     }
 }
 
+/// Web pages and Chinese input methods put these where a space is meant.
+fn is_unusual_space(letter: char) -> bool {
+    letter.is_whitespace() && !letter.is_ascii()
+}
+
+fn is_slash_comment(text: &str) -> bool {
+    text.starts_with("//") || text.starts_with("/*")
+}
+
 fn report_syntax(error: &ScanError, text: &str, file: Place, report: &mut Report) {
     let at = text.floor_char_boundary(offset(error.marker()));
     let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
     let indentation = &line[..line.len() - line.trim_start().len()];
+    // A line that reads as one long scalar is noticed only on a later one.
+    let above = text[..line_start].lines().rev().filter(|line| !line.trim().is_empty()).take(2);
+    let nearby: Vec<&str> = above.chain([line]).collect();
+    let has_unusual_space = |line: &&str| {
+        let after_key = line.split_once(':').map_or("", |(_, value)| value);
+        [line.trim_start_matches([' ', '-']), after_key].iter().any(|it| it.starts_with(is_unusual_space))
+    };
     let opens_template = |opening: &&str| line.contains(*opening);
     let help = match error.kind() {
         // In `{{ x }} y`, the braces have just been reported as a map.
@@ -299,11 +328,15 @@ fn report_syntax(error: &ScanError, text: &str, file: Place, report: &mut Report
             "define `&name` above its first use, or quote a value that starts with `*`"
         }
         _ if [": {{", "- {{", ": {%", "- {%", "[{{", ", {{"].iter().any(opens_template) => QUOTE_IT,
+        _ if line.starts_with("```") => "remove the ``` lines, which are Markdown",
+        _ if nearby.iter().any(has_unusual_space) => PLAIN_SPACES,
+        _ if nearby.iter().any(|line| is_slash_comment(line.trim_start())) => NO_SLASH_COMMENTS,
+        _ if nearby.iter().any(|line| line.contains('：') && !line.contains(':')) => ASCII_COLON,
         ErrorKind::MappingValueNotAllowed => "check the indentation, and quote a value that holds `: `",
         ErrorKind::InvalidTrailingSingleQuotedScalar | ErrorKind::InvalidTrailingDoubleQuotedScalar => {
             "a value that starts with a quote must end with it; quote it whole, or write it under `|`"
         }
-        _ if line.contains('：') => "YAML needs the ASCII `:` and a space after a key, not `：`",
+        _ if line.contains('：') => ASCII_COLON,
         _ => "check the indentation, brackets and quotes here and just above",
     };
     report.error(file.at(at, at + 1), format!("this is not valid YAML: {}", error.info()), help);

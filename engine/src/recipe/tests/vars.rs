@@ -35,6 +35,7 @@ fn the_default_or_the_form_gives_the_type() {
         ("version", "3.10", json!("3.10")),
         ("version", "4", json!(4)),
         ("flag", "true", json!(true)),
+        ("flag", "FALSE", json!(false)),
         ("list", "[b, 010, 2]", json!(["b", "010", 2])),
         ("free", "1e3", json!("1e3")),
         ("free", "12", json!(12)),
@@ -85,7 +86,7 @@ fn vars_files_are_read_as_people_save_them() {
         Ok(json!(["😀", [10.5]]))
     );
     assert_eq!(read(&encoding_rs::GBK.encode("text: 张三\nfree: no").0), Ok(json!(["张三", "no"])));
-    assert!(saved(b"").unwrap().is_empty());
+    assert!(saved(b"# none yet").unwrap().is_empty());
     assert!(saved(b"a=1").unwrap_err().to_string().contains("must be a map"));
 }
 
