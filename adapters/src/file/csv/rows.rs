@@ -1,4 +1,7 @@
-//! Splits text into rows of cells. The `csv` crate would take an unclosed quote, and the rows after it, as one cell.
+//! Splits text into rows of cells.
+//!
+//! The `csv` crate takes an unclosed quote, and the rows after it, as one cell. It also splits `a, "1,5"` in three,
+//! and does not say which cells were quoted. A check for these has to scan the quotes itself, as this file does.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,6 @@
 //! Writes CSV that a spreadsheet opens as it was meant.
+//!
+//! The `csv` crate cannot be told to quote just the cells that hold padding or another locale's delimiter.
 
 use std::borrow::Cow;
 
