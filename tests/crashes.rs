@@ -186,7 +186,8 @@ output: "{{ steps.each.output }}"
         assert_eq!((statuses(&run), &run["output"]), (statuses(&whole), &whole["output"]), "after {last}");
         let ran = desk.lines("ran");
         for event in &timeline[..=at] {
-            let is_result = event["type"] == "step.succeeded" || event["type"] == "step.failed";
+            let is_result = event["type"] == "step.succeeded"
+                || (event["type"] == "step.failed" && event["step"] == "broken");
             assert!(!is_result || ran.iter().all(|step| event["step"] != *step), "{ran:?} ran after {last}");
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Desk, id, list, statuses};
+use crate::support::{Desk, id, list, statuses, wait_until};
 
 const GREETING: &str = r#"
 name: greeting
@@ -63,7 +63,7 @@ fn logs_hold_both_streams_and_can_be_read_while_the_step_runs() {
     let mut engine = desk.spawn(["run", "recipe.yaml"]);
     engine.wait_until_it_says("Run ");
     let run = desk.only_run();
-    crate::support::wait_until("the log shows", || desk.engine(["logs", id(&run)]).stdout.contains("aside"));
+    wait_until("the log shows", || desk.engine(["logs", id(&run)]).stdout.contains("aside"));
     desk.write("go", "");
     engine.finish().exits(0);
     desk.engine(["logs", id(&run), "say"]).exits(0).says("hello").says("aside");

@@ -1,6 +1,6 @@
 //! Input past a limit is refused by the limit's name, in little memory.
 
-use crate::support::Desk;
+use crate::support::{Desk, id};
 
 fn alias_bomb() -> String {
     let layer = |level: usize| format!("x-{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
@@ -82,5 +82,5 @@ fn each_limit_is_a_key_of_the_configuration() {
     desk.engine(["run", "recipe.yaml"]).exits(2).says("engine.toml:2").says("itmes");
     desk.write_config("[limits]\nrecipe_steps = 2\nitems = 3\nlog_bytes = 50");
     let run = desk.run(0);
-    desk.engine(["logs", crate::support::id(&run)]).exits(0).says("the first 150 bytes");
+    desk.engine(["logs", id(&run)]).exits(0).says("the first 150 bytes");
 }

@@ -109,6 +109,24 @@ fn a_recipe_that_is_not_yaml_is_refused_with_the_cause() {
 }
 
 #[test]
+fn vars_that_were_pasted_or_badly_exported_are_refused_with_the_cause() {
+    let desk = Desk::with("vars: {a: 0, b: {}}\nsteps: [{action: set, value: 1}]");
+    let causes = [
+        ("", "the vars file is empty"),
+        ("```yaml\na: 1\n```\n", "Markdown"),
+        ("a:\u{a0}1\nb: {}\n", "no-break"),
+        ("b:\n  c: 1\n  \u{3000}d: 2\n", "full-width"),
+        ("a：1\nb: {}\n", "ASCII `:`"),
+        ("// March\n{\n  \"a\": 1\n}\n", "remove the comment"),
+        ("{\"b\": {\"c\": 1, // first\n  \"d\": 2}}", "remove the comment"),
+    ];
+    for (text, cause) in causes {
+        desk.write("vars", text);
+        run_in_memory(&desk, &["recipe.yaml", "--vars", "vars"]).exits(2).says(cause);
+    }
+}
+
+#[test]
 fn the_configuration_is_the_same_however_it_was_saved() {
     let desk = Desk::with("steps: [{run: cat > seen, stdin: '{{ secrets.key }}'}]");
     for (how, bytes) in savings("jobs = 2\n\n[secrets]\nkey = \"我的密码\"\n") {

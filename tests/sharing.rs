@@ -96,7 +96,7 @@ fn a_run_that_waits_goes_on_when_another_process_approves() {
 
 #[test]
 fn a_cancel_gets_through_to_an_owner_that_never_stops_appending() {
-    let desk = Desk::with_await(
+    let desk = Desk::with(
         r#"
 steps:
   - id: busy
@@ -108,6 +108,9 @@ steps:
     );
     let mut owner = desk.spawn(["run", "recipe.yaml"]);
     owner.wait_until_it_says("Run ");
+    wait_until("it is busy", || {
+        !desk.sql("SELECT type FROM events WHERE type = 'step.succeeded' LIMIT 1").is_empty()
+    });
     let run = desk.json(["cancel", id(&desk.runs()[0])], 0);
     assert_eq!(statuses(&run), "busy=cancelled tidy=succeeded");
     assert_eq!(run["steps"][1]["output"], "cancelled");

@@ -119,13 +119,30 @@ steps:
         assert!(desk.read("out/report") == large);
     }
 
+    fn limit_file_size(engine: &Running, bytes: Option<u64>) {
+        let usual = getrlimit(Resource::Fsize);
+        prlimit(Some(engine.pid()), Resource::Fsize, Rlimit { current: bytes.or(usual.current), ..usual })
+            .unwrap();
+    }
+
     #[test]
     fn a_run_waits_out_a_file_size_limit_and_loses_nothing() {
         survives(&Desk::with_await(RECIPE), |engine, is_full| {
-            let usual = getrlimit(Resource::Fsize);
-            let limit = if is_full { Rlimit { current: Some(4096), ..usual } } else { usual };
-            prlimit(Some(engine.pid()), Resource::Fsize, limit).unwrap();
+            limit_file_size(engine, is_full.then_some(4096))
         });
+    }
+
+    #[test]
+    fn a_log_that_has_no_room_says_so_and_is_kept_whole() {
+        let desk = Desk::with_await("steps: [{run: echo >> began; sh await go; printf %03000000d 0 >&2}]");
+        let mut engine = desk.spawn(["run", "recipe.yaml", "--json"]);
+        desk.wait_for_lines("began", 1);
+        limit_file_size(&engine, Some(1 << 20));
+        desk.write("go", "");
+        engine.wait_until_it_says("waiting for disk space");
+        limit_file_size(&engine, None);
+        let run = engine.finish().exits(0).json();
+        assert_eq!(desk.engine(["logs", id(&run), "step1"]).exits(0).stdout.len(), 3_000_000);
     }
 
     struct Mounted(PathBuf);
