@@ -92,11 +92,11 @@ fn more_than_a_pipe_holds_goes_out_on_both_streams_and_in_on_stdin() {
         r#"
 steps:
   - {id: out, run: printf %065537d 0 >&2; printf %065537d 0}
-  - {id: back, run: cat, stdin: "{{ (steps.out.output ~ 'x') * 20 }}"}
+  - {id: back, run: cat, stdin: "{{ ([steps.out.output] * 20) | join }}"}
 output: ["{{ steps.out.output | length }}", "{{ steps.back.output | length }}"]
 "#,
     );
-    assert_eq!(desk.run(0)["output"], json!([65_537, 20 * 65_538]));
+    assert_eq!(desk.run(0)["output"], json!([65_537, 20 * 65_537]));
 }
 
 #[test]

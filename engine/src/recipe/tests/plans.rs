@@ -138,7 +138,7 @@ steps:
             "/steps/0/when_per_item": true,
             "/steps/1/when_per_item": null,
             "/steps/1/for_each": "{{ steps['fetch-data'].results }}",
-            "/steps/1/reads": {"steps": ["fetch-data", "inner", "loop"], "vars": ["b"]},
+            "/steps/1/reads": {"steps": ["fetch-data", "inner", "loop"], "vars": ["b"], "results": true},
             "/steps/1/repeat/every_ms": 2000,
             "/steps/1/undo/reads": {"steps": ["loop"]},
             "/steps/1/body/group/0/when_per_item": null,
