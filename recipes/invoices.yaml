@@ -16,7 +16,8 @@ steps:
     run: |
       [ -d "$VAR_INBOX" ] && exit 0
       mkdir -p "$VAR_INBOX.new"
-      for n in $(seq "$VAR_SAMPLES"); do
+      n=0
+      while [ $((n += 1)) -le "$VAR_SAMPLES" ]; do
         printf '{"number": "INV-%04d", "vendor": "Vendor %d", "amount": %d}\n' \
           "$n" $((n % 17)) $((n % 60 == 0 ? 10000 + n * 25 : 100 + n * 31)) \
           > "$VAR_INBOX.new/$(printf %04d "$n").json"

@@ -8,6 +8,7 @@ vars:
   version: 2.10
   healthy_after: 3
 
+# A step may be run again after a crash, so each line of the history is written once for its key.
 steps:
   - id: test
     for_each:
@@ -25,7 +26,8 @@ steps:
     undo:
       run: |
         rm -f site/canary
-        echo "rolled back $VAR_VERSION" >> site/history
+        grep -qs "$ENGINE_IDEMPOTENCY_KEY" site/history ||
+          echo "$ENGINE_IDEMPOTENCY_KEY rolled back $VAR_VERSION" >> site/history
 
   # Stands in for `action: http` on a health URL. An error counts as "not yet".
   - id: healthy
@@ -45,7 +47,8 @@ steps:
   - id: promote
     run: |
       cp site/canary site/live
-      echo "promoted $VAR_VERSION" >> site/history
+      grep -qs "$ENGINE_IDEMPOTENCY_KEY" site/history ||
+        echo "$ENGINE_IDEMPOTENCY_KEY promoted $VAR_VERSION" >> site/history
 
   # Stands in for a chat message. It runs last, after any rollback.
   - id: notice
@@ -53,4 +56,5 @@ steps:
     env: {STATUS: "{{ run.status }}", ERROR: "{{ run.error }}"}
     run: |
       mkdir -p site
-      echo "notice: release $VAR_VERSION $STATUS${ERROR:+ ($ERROR)}" >> site/history
+      grep -qs "$ENGINE_IDEMPOTENCY_KEY" site/history ||
+        echo "$ENGINE_IDEMPOTENCY_KEY notice: release $VAR_VERSION $STATUS${ERROR:+ ($ERROR)}" >> site/history
