@@ -53,7 +53,7 @@ steps:
   # Stands in for a chat message. It runs last, after any rollback.
   - id: notice
     always: true
-    env: {STATUS: "{{ run.status }}", ERROR: "{{ run.error }}"}
+    env: {STATUS: "{{ run.status }}", ERROR: "{{ (run.error or '') | replace('\\n', ': ') }}"}
     run: |
       mkdir -p site
       grep -qs "$ENGINE_IDEMPOTENCY_KEY" site/history ||

@@ -98,7 +98,7 @@ fn a_gate_that_sent_the_work_back_cannot_be_weakened_while_it_waits() {
     desk.on(&desk.open_task(), "task rework", MEMBER).exits(0);
     assert_cannot_be_weakened(&desk, &run);
     desk.revise(&[("touch paid", "touch paid twice")]);
-    desk.on(&run, "resume", "--recipe new.yaml").exits(3);
+    desk.on(&run, "resume", "--recipe new.yaml --reason more").exits(3);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_gate_cannot_be_removed_in_two_amendments() {
 #[test]
 fn a_gate_may_be_made_stricter() {
     let (desk, run) = at_the_gate();
-    desk.on(&run, "resume", "--var signers=3").exits(3);
+    desk.on(&run, "resume", "--var signers=3 --reason care").exits(3);
     assert_eq!(desk.open_task()["quorum"], 3);
 }
 

@@ -2,7 +2,7 @@
 
 use super::diff::Diff;
 use super::refit::Refit;
-use super::{Repair, Revision, gates};
+use super::{Kind, Repair, Revision, gates};
 use crate::actor::Caller;
 use crate::run::{
     Evaluator, Event, Phase, Record, Refusal, Reset, Run, Site, Withdrawal, rejection, retry_resets,
@@ -24,12 +24,9 @@ pub(crate) fn amend(
     if matches!(status, Status::Succeeded | Status::Cancelled) {
         return Err(Refusal::RunEnded(status));
     }
-    let mut refit = Refit::new(run, revision, evaluator, false, now);
+    let mut refit = Refit::new(Kind::Amendment, run, revision, evaluator, now);
     let diff = Diff::between(run, &refit.after);
-    let findings = gates::review(run, &refit.after, &diff, evaluator, now);
-    if !findings.weakened.is_empty() {
-        return Err(Refusal::WeakensGate(findings.weakened.into_iter().collect()));
-    }
+    let findings = gates::review(Kind::Amendment, run, &refit.after, &diff, evaluator, now)?;
     if let Some(step) = rejection(run).filter(|_| status == Status::Failed) {
         return Err(Refusal::Rejected { step: step.to_string() });
     }

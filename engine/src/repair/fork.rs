@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::diff::{Diff, has_gate, is_same_body};
-use super::gates::{self, Standing, standing};
+use super::diff::{Diff, is_same_body};
 use super::refit::Refit;
-use super::{Repair, Revision};
+use super::standing::{Standing, standing, unpassed_gate_above};
+use super::{Kind, Repair, Revision, gates};
 use crate::actor::Caller;
 use crate::ids::RunId;
 use crate::recipe::{OnCrash, Step, env_name};
@@ -33,17 +33,14 @@ pub(crate) fn fork(
     if caller.identity.inside_step {
         return Err(Refusal::InsideStep);
     }
-    let Refit { after, misfits, .. } = Refit::new(run, revision, evaluator, true, now);
+    let Refit { after, misfits, .. } = Refit::new(Kind::Fork, run, revision, evaluator, now);
     let from = after.site_named(from)?;
-    let above = [run.root().find(from.name()), Some(from.clone())];
-    if let Some(gate) = above.iter().flatten().next().and_then(|from| unpassed_gate_above(&run.state, from)) {
+    let as_it_was = run.root().find(from.name());
+    if let Some(gate) = unpassed_gate_above(&run.state, as_it_was.as_ref().unwrap_or(&from)) {
         return Err(Refusal::BelowGate { step: from.name().into(), gate: gate.name().into() });
     }
     let diff = Diff::between(run, &after);
-    let findings = gates::review(run, &after, &diff, evaluator, now);
-    if !findings.weakened.is_empty() {
-        return Err(Refusal::WeakensGate(findings.weakened.into_iter().collect()));
-    }
+    let findings = gates::review(Kind::Fork, run, &after, &diff, evaluator, now)?;
     if !misfits.is_empty() {
         return Err(Refusal::DoesNotFit(misfits));
     }
@@ -52,6 +49,7 @@ pub(crate) fn fork(
         findings.void.iter().chain(&findings.to_ask).chain([&from]).map(|site| site.path().clone()).collect();
     let mut carry = Carry { before: run, after: &after, evaluator, now, stale, kept: Vec::new() };
     carry.inside(&after.root());
+    carry.recall(&findings.owed);
     let (state, changes) = (&run.state, diff.sentences(run, &after));
     let forked = Event::RunForked {
         from: state.id,
@@ -94,24 +92,6 @@ pub(crate) fn fork(
     Ok(Fork { in_original: run.stamp(vec![forked], &caller.actor, now), in_fork, repair })
 }
 
-fn unpassed_gate_above(state: &State, from: &Site) -> Option<Site> {
-    fn within(state: &State, site: &Site) -> Option<Site> {
-        if state.instance(site.name()).phase.is_done() || !site.step().is_some_and(|step| has_gate(step)) {
-            return None;
-        }
-        let mut inside = site.children(state);
-        inside.extend(site.item(0).filter(|_| inside.is_empty()));
-        Some(site.clone())
-            .filter(|site| is_unpassed(state, site))
-            .or_else(|| inside.iter().find_map(|it| within(state, it)))
-    }
-    fn is_unpassed(state: &State, site: &Site) -> bool {
-        site.is_gate() && !matches!(standing(state, site), Standing::Passed | Standing::Bypassed)
-    }
-    let around = from.outwards().skip(1).find(|group| is_unpassed(state, group)).cloned();
-    around.or_else(|| from.outwards().flat_map(Site::needed).find_map(|needed| within(state, &needed)))
-}
-
 struct Carry<'a> {
     before: &'a Run,
     after: &'a Run,
@@ -133,6 +113,16 @@ impl Carry<'_> {
             if has_its_needs && self.carry(&site) {
                 whole.extend(position.map(|(_, at)| at));
             }
+        }
+    }
+
+    /// Puts gates that owe an answer past their first round, so that a repair of the fork cannot take them for
+    /// gates that were never reached.
+    fn recall(&mut self, owed: &[Site]) {
+        let taken: HashSet<StepPath> = self.kept.iter().filter_map(Event::step).cloned().collect();
+        for gate in owed.iter().filter(|gate| !taken.contains(gate.path())) {
+            let waiting = Instance { past_rounds: 1, ..Instance::default() };
+            self.kept.push(kept(&waiting, gate.path().clone(), false));
         }
     }
 

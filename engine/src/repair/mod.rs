@@ -5,6 +5,8 @@ mod diff;
 mod fork;
 mod gates;
 mod refit;
+mod standing;
+mod weakness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +20,14 @@ pub(crate) use fork::{Fork, fork};
 use crate::data::Data;
 use crate::recipe::Plan;
 use crate::run::{Refusal, Run};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Finished work stands.
+    Amendment,
+    /// Finished work may be done again.
+    Fork,
+}
 
 /// The recipe and vars that a repair puts in place of a run's own.
 #[derive(Clone, Debug)]

@@ -4,8 +4,8 @@ use std::mem::discriminant;
 
 use serde_json::Value;
 
-use super::Revision;
 use super::diff::{has_gate, is_same_step};
+use super::{Kind, Revision};
 use crate::data::Data;
 use crate::run::{Evaluator, Event, Phase, Reset, Run, Shape, Site, StepPath};
 use crate::time::Time;
@@ -16,8 +16,7 @@ pub(super) struct Refit<'a> {
     pub(super) after: Run,
     evaluator: &'a Evaluator,
     now: Time,
-    /// A fork may run finished work again, and an amendment may not.
-    redoes_finished: bool,
+    kind: Kind,
     pub(super) resets: Vec<(StepPath, Reset)>,
     pub(super) rebounds: Vec<Event>,
     pub(super) misfits: Vec<String>,
@@ -26,17 +25,16 @@ pub(super) struct Refit<'a> {
 
 impl<'a> Refit<'a> {
     pub(super) fn new(
+        kind: Kind,
         before: &'a Run,
         revision: &Revision,
         evaluator: &'a Evaluator,
-        redoes_finished: bool,
         now: Time,
     ) -> Self {
         let mut after = Run { state: before.state.clone(), plan: revision.plan.clone() };
         after.state.vars = revision.vars.clone();
         let (resets, rebounds, misfits, guarded) = Default::default();
-        let mut refit =
-            Self { before, after, evaluator, now, redoes_finished, resets, rebounds, misfits, guarded };
+        let mut refit = Self { before, after, evaluator, now, kind, resets, rebounds, misfits, guarded };
         refit.inside(&before.root());
         refit
     }
@@ -59,7 +57,7 @@ impl<'a> Refit<'a> {
 
     fn fit(&mut self, old: &Site) {
         let phase = self.after.state.instance(old.name()).phase.clone();
-        let stands = phase.is_done() && !self.redoes_finished;
+        let stands = phase.is_done() && self.kind == Kind::Amendment;
         let is_alike = |new: &Site| {
             let is_task = |site: &Site| site.step().is_some_and(|step| step.is_task());
             discriminant(&old.shape()) == discriminant(&new.shape())
@@ -68,7 +66,7 @@ impl<'a> Refit<'a> {
         let new = match self.after.root().find(old.name()) {
             Some(new) if is_alike(&new) => new,
             _ if stands => return,
-            Some(_) if self.has_finished_work(old.path()) && !self.redoes_finished => {
+            Some(_) if self.has_finished_work(old.path()) && self.kind == Kind::Amendment => {
                 return self
                     .misfits
                     .push(format!("`{}` changes its kind, but part of it has finished", old.name()));
@@ -123,7 +121,7 @@ impl<'a> Refit<'a> {
         let was = state.instance(each.name()).inputs.iter().filter_map(|list| list.as_array()).flatten();
         for (index, _) in was.enumerate().filter(|(index, item)| items.get(*index) != Some(item)) {
             let path = each.path().item(index);
-            if self.has_finished_work(&path) && !self.redoes_finished {
+            if self.has_finished_work(&path) && self.kind == Kind::Amendment {
                 self.misfits.push(format!("the item of `{path}` would change, but work on it has finished"));
             } else {
                 self.reset(&path, Reset::NewRound);

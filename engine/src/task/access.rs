@@ -5,6 +5,7 @@ use crate::actor::Caller;
 use crate::ids::ActorId;
 use crate::run::{Refusal, State};
 
+/// Whether the caller may claim or sign the task.
 pub(crate) fn check_may_act(state: &State, task: &Task, caller: &Caller) -> Result<(), Refusal> {
     check_independent(state, task, &caller.actor, &caller.identity.name)?;
     if caller.is_admin() {
@@ -12,6 +13,14 @@ pub(crate) fn check_may_act(state: &State, task: &Task, caller: &Caller) -> Resu
     }
     check_addressed(task, caller)?;
     check_not_held(task, caller)
+}
+
+/// Whether the caller may reject the task or send the work back. A signer who then finds a fault still may.
+pub(super) fn check_may_object(state: &State, task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    match check_may_act(state, task, caller) {
+        Err(Refusal::AlreadySigned(_)) => Ok(()),
+        verdict => verdict,
+    }
 }
 
 /// Four eyes: nobody signs work that they started or submitted, nor signs twice, whatever their roles.

@@ -2,13 +2,14 @@
 
 use serde_json::{Map, Value};
 
-use super::access::{check_independent, check_may_act};
+use super::access::{check_independent, check_may_act, check_may_object};
 use super::{Answer, Task, rework};
 use crate::actor::Caller;
 use crate::form;
 use crate::ids::{ActorId, TaskId};
-use crate::run::{Event, FileRef, Refusal, Run};
+use crate::run::{Cause, Event, FileRef, Refusal, Run};
 use crate::status::TaskStatus;
+use crate::text::quote;
 use crate::time::Time;
 
 #[derive(Clone, Debug)]
@@ -45,25 +46,33 @@ pub(crate) fn decide(
 ) -> Result<Vec<Event>, Refusal> {
     let task = run.state.tasks.get(&id).ok_or_else(|| Refusal::UnknownTask(id.to_string()))?;
     check_open(run, task, now)?;
-    let (via, by) = (caller.via(), caller.by());
-    let holds_claim = task.claimant.as_ref().is_some_and(|(actor, _)| *actor == caller.actor);
+    let (state, via, by) = (&run.state, caller.via(), caller.by());
     let decision = match act {
-        Act::Release => return release(task, caller, holds_claim),
+        Act::Claim => return claim(run, task, caller),
+        Act::Release => return release(task, caller),
         Act::Assign { to, text } => return assign(run, task, caller, to, text),
-        _ => check_may_act(&run.state, task, caller).and_then(|()| answer(run, task, caller, act))?,
+        Act::Submit(submission) => {
+            check_may_act(state, task, caller)?;
+            vec![submit(task, caller, submission)?]
+        }
+        Act::Reject { text } => {
+            check_may_object(state, task, caller)?;
+            vec![Event::TaskRejected { task: id, via, shown: task.shown(), text: text.clone(), by }]
+        }
+        Act::Rework { to, text } => {
+            check_may_object(state, task, caller)?;
+            rework::decide(run, task, caller, to.as_deref(), text)?
+        }
     };
-    if let (Act::Claim, Some((_, name)), 1) = (act, &task.claimant, task.terms.quorum) {
-        return Err(Refusal::ClaimedBy(name.clone()));
-    }
-    let claims = matches!(act, Act::Claim) || (!holds_claim && task.terms.quorum == 1);
-    Ok(claims.then_some(Event::TaskClaimed { task: id, via, by }).into_iter().chain(decision).collect())
+    let claims_first = task.terms.quorum == 1 && !holds_claim(task, caller);
+    Ok(claims_first.then(|| claimed(task, caller)).into_iter().chain(decision).collect())
 }
 
 fn check_open(run: &Run, task: &Task, now: Time) -> Result<(), Refusal> {
     if task.is_void {
         return Err(Refusal::TaskVoid);
     }
-    if task.at_deadline(now).is_some() || matches!(task.defeat, Some((crate::run::Cause::Expired, _))) {
+    if task.at_deadline(now).is_some() || matches!(task.defeat, Some((Cause::Expired, _))) {
         return Err(Refusal::TaskExpired);
     }
     if !task.status.is_open() {
@@ -78,36 +87,55 @@ fn check_open(run: &Run, task: &Task, now: Time) -> Result<(), Refusal> {
     }
 }
 
-fn answer(run: &Run, task: &Task, caller: &Caller, act: &Act) -> Result<Vec<Event>, Refusal> {
-    let (id, via, by, shown) = (task.id, caller.via(), caller.by(), task.shown());
-    Ok(match act {
-        Act::Submit(Submission { text, fields, files }) => {
-            let answer = Answer { text: text.clone(), data: fill_in(task, fields)?, files: files.clone() };
-            let approvals = task.signatures.len() as u32 + 1;
-            let status =
-                if approvals >= task.terms.quorum { TaskStatus::Submitted } else { TaskStatus::Pending };
-            vec![Event::TaskSubmitted { task: id, status, approvals, via, shown, answer, by }]
-        }
-        Act::Reject { text } => vec![Event::TaskRejected { task: id, via, shown, text: text.clone(), by }],
-        Act::Rework { to, text } => rework::decide(run, task, caller, to.as_deref(), text)?,
-        Act::Claim | Act::Release | Act::Assign { .. } => Vec::new(),
+fn holds_claim(task: &Task, caller: &Caller) -> bool {
+    task.claimant.as_ref().is_some_and(|(actor, _)| *actor == caller.actor)
+}
+
+fn claimed(task: &Task, caller: &Caller) -> Event {
+    Event::TaskClaimed { task: task.id, via: caller.via(), by: caller.by() }
+}
+
+fn claim(run: &Run, task: &Task, caller: &Caller) -> Result<Vec<Event>, Refusal> {
+    check_may_act(&run.state, task, caller)?;
+    match &task.claimant {
+        Some((_, name)) if task.terms.quorum == 1 => Err(Refusal::ClaimedBy(name.clone())),
+        _ => Ok(vec![claimed(task, caller)]),
+    }
+}
+
+fn submit(task: &Task, caller: &Caller, submission: &Submission) -> Result<Event, Refusal> {
+    let Submission { text, fields, files } = submission;
+    let approvals = task.signatures.len() as u32 + 1;
+    Ok(Event::TaskSubmitted {
+        task: task.id,
+        status: if approvals >= task.terms.quorum { TaskStatus::Submitted } else { TaskStatus::Pending },
+        approvals,
+        via: caller.via(),
+        shown: task.shown(),
+        answer: Answer { text: text.clone(), data: fill_in(task, fields)?, files: files.clone() },
+        by: caller.by(),
     })
 }
 
 /// A task without a form takes any fields.
 fn fill_in(task: &Task, fields: &[(String, String)]) -> Result<Map<String, Value>, Refusal> {
     let schemas = &task.wording.form;
-    let typed = |(name, text): &(String, String)| {
-        (name.clone(), form::from_text(schemas.get(name).unwrap_or(&Value::Bool(true)), text))
-    };
-    let given = fields.iter().map(typed).collect();
+    let mut given = Map::new();
+    for (name, text) in fields {
+        let value = form::from_text(schemas.get(name).unwrap_or(&Value::Bool(true)), text);
+        if given.insert(name.clone(), value).is_some() {
+            return Err(Refusal::Form(format!("field {} is given twice", quote(name))));
+        }
+    }
     if schemas.is_empty() { Ok(given) } else { form::validate(schemas, given).map_err(Refusal::Form) }
 }
 
-fn release(task: &Task, caller: &Caller, holds_claim: bool) -> Result<Vec<Event>, Refusal> {
+fn release(task: &Task, caller: &Caller) -> Result<Vec<Event>, Refusal> {
     match &task.claimant {
         None => Err(Refusal::NotClaimed),
-        Some((_, name)) if !holds_claim && !caller.is_admin() => Err(Refusal::ClaimedBy(name.clone())),
+        Some((_, name)) if !holds_claim(task, caller) && !caller.is_admin() => {
+            Err(Refusal::ClaimedBy(name.clone()))
+        }
         Some(_) => Ok(vec![Event::TaskReleased { task: task.id, via: caller.via(), by: caller.by() }]),
     }
 }

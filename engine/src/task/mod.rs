@@ -143,7 +143,10 @@ impl Task {
         let mut output =
             json!({"text": texts.join("\n\n"), "data": data, "files": files, "by": names.first()});
         if self.terms.quorum > 1 {
-            let each = |Signature { name, answer, .. }: &Signature| json!({"text": answer.text, "data": answer.data, "files": answer.files, "by": name});
+            let each = |signature: &Signature| {
+                let Answer { text, data, files } = &signature.answer;
+                json!({"text": text, "data": data, "files": files, "by": signature.name})
+            };
             output["by"] = json!(names);
             output["signatures"] = self.signatures.iter().map(each).collect();
         }

@@ -35,7 +35,8 @@ pub(crate) fn question_of(
     params: TaskParams,
     now: Time,
 ) -> Result<Question, String> {
-    let is_shadow = matches!(site.shape(), Shape::Call(call) if call.action == "shadow");
+    let call = site.step().and_then(|step| step.call());
+    let is_shadow = call.is_some_and(|call| call.action == "shadow");
     let steps = |ids: &[String]| -> Vec<StepPath> {
         ids.iter().filter_map(|id| site.lookup(id)).map(|found| found.path().clone()).collect()
     };
@@ -55,7 +56,7 @@ pub(crate) fn question_of(
         },
     };
     // A template that came out empty must not open the task to everyone.
-    let is_written = |key: &str| matches!(site.shape(), Shape::Call(call) if call.params.get(key).is_some_and(|it| !it.is_null()));
+    let is_written = |key: &str| call.and_then(|call| call.params.get(key)).is_some_and(|it| !it.is_null());
     let name = |key: &str, value: Option<Text>| match value.map(|name| name.trim().to_string()) {
         Some(name) if !name.is_empty() => Ok(Some(name)),
         None if !is_written(key) => Ok(None),
