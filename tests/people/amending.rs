@@ -202,3 +202,32 @@ fn a_waiting_owner_goes_on_under_the_amended_recipe() {
     waiting.finish().exits(0);
     assert!(desk.has("new") && !desk.has("old"));
 }
+
+#[test]
+fn a_new_gate_asks_unless_it_takes_the_id_of_a_finished_step() {
+    let desk = Desk::with("steps: [{id: a, run: 'true'}, {id: pay, run: 'test -f funds; touch paid'}]");
+    let run = desk.run(1);
+    desk.write("funds", "");
+    desk.revise(&[("run: 'true'", "action: human")]);
+    desk.on(&run, "resume", "--recipe new.yaml").exits(2).says("would never ask");
+    desk.revise(&[("{id: a,", "{id: gate, action: human}, {id: a,")]);
+    desk.on(&run, "resume", "--recipe new.yaml").exits(3);
+    assert!(!desk.has("paid"));
+    desk.approve("");
+    assert!(desk.has("paid"));
+}
+
+#[test]
+fn the_plan_lists_an_approval_that_an_undo_has_made_void() {
+    let desk = Desk::with(
+        "steps: [{id: stage, run: 'true', undo: {run: 'true'}}, {id: gate, action: human}, {id: ship, run: ture}]",
+    );
+    let run = desk.run(3);
+    desk.approve("");
+    desk.revise(&[("ture", "touch shipped")]);
+    let plan = desk.on(&run, "resume", "--recipe new.yaml --dry-run --json").exits(0).json();
+    assert_eq!(plan["void_approvals"], json!(["gate"]));
+    desk.on(&run, "resume", "--recipe new.yaml --reason typo").exits(3);
+    desk.approve("");
+    assert!(desk.has("shipped"));
+}

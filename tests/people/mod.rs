@@ -19,3 +19,4 @@ mod repeat;
 mod rework;
 mod sign_off;
 mod undo;
+mod voided;

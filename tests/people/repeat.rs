@@ -65,5 +65,5 @@ fn within_counts_the_time_that_the_engine_was_down() {
         desk.on(&run, "resume", "").exits(1);
     }
     assert!(desk.lines("tries").len() <= tries + 2, "the two seconds began again");
-    assert!(desk.show(&run)["error"].as_str().unwrap().contains("still false"));
+    assert!(desk.show(&run)["error"].as_str().unwrap().contains("output == 'up'"));
 }

@@ -1,7 +1,10 @@
 //! Amending: the same run goes on under another recipe or other vars.
 
+use indexmap::IndexSet;
+
 use super::diff::Diff;
 use super::refit::Refit;
+use super::standing::lost_approvals;
 use super::{Kind, Repair, Revision, gates};
 use crate::actor::Caller;
 use crate::run::{
@@ -39,10 +42,18 @@ pub(crate) fn amend(
     }
 
     let Refit { mut after, resets, rebounds, guarded, .. } = refit;
+    let withdrawn = withdrawals(run, &after);
+    let retried = (status == Status::Failed).then(|| retry_resets(&after));
+    for (path, how) in retried.iter().flatten() {
+        after.state.reset(path, *how, now);
+    }
+    // Going on after an undo voids approvals too.
+    let void = void.iter().map(|gate| gate.name().to_string()).chain(lost_approvals(&run.state, &after));
+    let void_approvals: Vec<_> = void.collect::<IndexSet<_>>().into_iter().collect();
     let changes = diff.sentences(run, &after);
     let needs_reason: Vec<_> = findings.guarded.into_iter().chain(guarded).collect();
+
     let (via, by, reason) = (caller.via(), caller.by(), revision.reason.clone());
-    let void_approvals: Vec<String> = void.iter().map(|gate| gate.name().into()).collect();
     let voided = void_approvals.iter().map(|gate| format!("the approval of `{gate}` is void"));
     let mut events = vec![Event::RunAmended {
         plan: revision.plan_blob,
@@ -57,20 +68,18 @@ pub(crate) fn amend(
         reason: reason.clone(),
         by: by.clone(),
     }];
-    events.extend(rebounds);
-    let withdrawn = after
-        .state
-        .tasks
-        .values()
-        .filter(|task| task.is_void && !task.status.has_ended() && !run.state.tasks[&task.id].is_void);
-    events.extend(withdrawn.map(|task| Event::TaskCancelled { task: task.id, cause: Withdrawal::Amended }));
-    if status == Status::Failed {
-        let resets = retry_resets(&after);
-        resets.iter().for_each(|(path, how)| after.state.reset(path, *how, now));
-        events.push(Event::RunRetried { via, resets, reason, by });
-    }
+    events.extend(rebounds.into_iter().chain(withdrawn));
+    events.extend(retried.map(|resets| Event::RunRetried { via, resets, reason, by }));
     let repair = Repair { changes, void_approvals, needs_reason, ..Repair::default() }.with_steps_of(&after);
     Ok((run.stamp(events, &caller.actor, now), repair))
+}
+
+/// Ends the open tasks that the amendment makes void.
+fn withdrawals(before: &Run, after: &Run) -> Vec<Event> {
+    let void =
+        after.state.tasks.values().filter(|task| task.is_void && !before.state.tasks[&task.id].is_void);
+    let open = void.filter(|task| !task.status.has_ended());
+    open.map(|task| Event::TaskCancelled { task: task.id, cause: Withdrawal::Amended }).collect()
 }
 
 /// Has a gate ask afresh, unless all that it guards has already happened. Says whether it does.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::diff::{Diff, is_same_body};
 use super::refit::Refit;
-use super::standing::{Standing, standing, unpassed_gate_above};
+use super::standing::{lost_approvals, unpassed_gate_above};
 use super::{Kind, Repair, Revision, gates};
 use crate::actor::Caller;
 use crate::ids::RunId;
@@ -81,12 +81,7 @@ pub(crate) fn fork(
         new.stamp([started, forked.clone()].into_iter().chain(carry.kept).collect(), &caller.actor, now);
     in_fork.iter().try_for_each(|record| new.state.apply(record)).map_err(Refusal::Invalid)?;
 
-    let is_lost = |gate: &Site| {
-        standing(state, gate) == Standing::Passed && standing(&new.state, gate) != Standing::Passed
-    };
-    let gates =
-        state.instances.keys().filter_map(|path| new.root().find(path.as_str())).filter(Site::is_gate);
-    let void_approvals = gates.filter(is_lost).map(|gate| gate.name().into()).collect();
+    let void_approvals = lost_approvals(state, &new);
     let needs_reason = findings.guarded.into_iter().collect();
     let repair = Repair { changes, void_approvals, needs_reason, ..Repair::default() }.with_steps_of(&new);
     Ok(Fork { in_original: run.stamp(vec![forked], &caller.actor, now), in_fork, repair })

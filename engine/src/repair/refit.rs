@@ -58,13 +58,18 @@ impl<'a> Refit<'a> {
     fn fit(&mut self, old: &Site) {
         let phase = self.after.state.instance(old.name()).phase.clone();
         let stands = phase.is_done() && self.kind == Kind::Amendment;
+        let is_task = |site: &Site| site.step().is_some_and(|step| step.is_task());
         let is_alike = |new: &Site| {
-            let is_task = |site: &Site| site.step().is_some_and(|step| step.is_task());
             discriminant(&old.shape()) == discriminant(&new.shape())
                 && (old.recipe().is_some(), is_task(old)) == (new.recipe().is_some(), is_task(new))
         };
         let new = match self.after.root().find(old.name()) {
             Some(new) if is_alike(&new) => new,
+            Some(new) if stands && is_task(&new) && !is_task(old) => {
+                return self
+                    .misfits
+                    .push(format!("`{}` has finished, so as a task it would never ask", old.name()));
+            }
             _ if stands => return,
             Some(_) if self.has_finished_work(old.path()) && self.kind == Kind::Amendment => {
                 return self

@@ -1,7 +1,7 @@
 //! Where each gate of a run stands.
 
 use super::diff::has_gate;
-use crate::run::{Cause, Phase, Site, State};
+use crate::run::{Cause, Phase, Run, Site, State};
 use crate::status::TaskStatus;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +36,15 @@ pub(super) fn standing(state: &State, gate: &Site) -> Standing {
         _ if instance.past_rounds > 0 => Standing::Recalled,
         _ => Standing::Unreached,
     }
+}
+
+/// The gates that had been passed, and no longer are.
+pub(super) fn lost_approvals(before: &State, after: &Run) -> Vec<String> {
+    let root = after.root();
+    let gates = before.instances.keys().filter_map(|path| root.find(path.as_str())).filter(Site::is_gate);
+    let is_passed = |state, gate: &Site| standing(state, gate) == Standing::Passed;
+    let lost = gates.filter(|gate| is_passed(before, gate) && !is_passed(&after.state, gate));
+    lost.map(|gate| gate.name().into()).collect()
 }
 
 /// The steps or items directly inside `group` that are gates or hold one.
