@@ -117,8 +117,11 @@ impl State {
                 let instance = self.begin(path);
                 instance.phase = Phase::Failed { cause: *cause, tolerated: *aborts == 0 };
                 instance.error = Some(error.clone());
+                let mut overrules = cause.is_gate() && !instance.is_cleanup;
                 for group in path.ancestors().take(*aborts) {
-                    self.close(&group.into(), *cause, format!("step `{path}` failed: {error}"));
+                    let error = format!("step `{path}` failed: {error}");
+                    let group = self.close(&group.into(), *cause, error, overrules);
+                    overrules &= !group.is_cleanup;
                 }
             }
             Event::StepSkipped { cause, error, .. } => {
@@ -145,7 +148,7 @@ impl State {
                 instance.await_attempt(Phase::Delayed(*at));
                 self.reset_children(path, Reset::NewRound, *time);
             }
-            Event::StepStopping { cause, error, .. } => self.close(path, *cause, error.clone()),
+            Event::StepStopping { cause, error, .. } => _ = self.close(path, *cause, error.clone(), false),
             Event::StepResolved { verdict, output, reason, by, .. } => {
                 let instance = self.instance_mut(path);
                 (instance.in_doubt, instance.crashes, instance.failures) = (false, 0, 0);
@@ -218,11 +221,14 @@ impl State {
         (instance.files, instance.files_version) = (files, version);
     }
 
-    /// The first cause stands, but a timeout still ends what an abort would have waited for.
-    fn close(&mut self, path: &StepPath, cause: Cause, error: String) {
-        let closing = &mut self.instance_mut(path).closing;
-        closing.get_or_insert_with(|| Box::new(Closing { cause, at_once: false, error })).at_once |=
-            cause == Cause::Timeout;
+    /// The first cause stands, but a timeout still ends what an abort would have waited for, and a gate
+    /// `overrules` an error, after which the group might have gone round again.
+    fn close(&mut self, path: &StepPath, cause: Cause, error: String, overrules: bool) -> &Instance {
+        let group = self.instance_mut(path);
+        let at_once = cause == Cause::Timeout || group.closing.as_ref().is_some_and(|it| it.at_once);
+        group.closing.take_if(|it| overrules && matches!(it.cause, Cause::Error | Cause::Timeout));
+        group.closing.get_or_insert_with(|| Box::new(Closing { cause, at_once, error })).at_once = at_once;
+        group
     }
 
     fn mark_undone(&mut self, path: &StepPath) {

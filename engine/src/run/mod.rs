@@ -11,6 +11,8 @@ mod refusal;
 mod resolve;
 mod retry;
 pub(crate) mod schedule;
+#[cfg(test)]
+mod simulation;
 mod site;
 mod state;
 

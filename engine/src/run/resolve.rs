@@ -71,8 +71,10 @@ fn target(run: &Run, name: &str) -> Result<Site, Refusal> {
     }
 }
 
+/// A verdict on an attempt that has already run, or on a failed undo, takes nothing past a gate.
 fn is_unpassed_gate(run: &Run, site: &Site) -> bool {
-    site.step().is_some_and(|step| step.is_gate()) && run.state.instance(site.name()).approved.is_none()
+    let instance = run.state.instance(site.name());
+    site.step().is_some_and(|step| step.is_gate()) && instance.approved.is_none() && !instance.in_doubt
 }
 
 fn is_resolvable(run: &Run, site: &Site) -> bool {

@@ -3,7 +3,8 @@
 use super::conclude::Fault;
 use super::slot::{Halt, SlotId};
 use super::{Finish, Scheduler};
-use crate::run::{Cause, Role, Shape, Source};
+use crate::run::{Cause, Phase, Role, Shape, Source};
+use crate::time::NEAR;
 
 impl Scheduler {
     pub(super) fn tend_each(&mut self, id: SlotId) {
@@ -27,10 +28,13 @@ impl Scheduler {
     pub(super) fn readmit_items(&mut self, id: SlotId) {
         let (path, count) = (self.path(id), self.instance(id).items.unwrap_or(0));
         self.frame_mut(id).uncleared = count;
-        if self.instance(id).children.is_empty() {
+        if self.instance(id).children.is_empty() && self.engaged.is_empty() {
             return;
         }
-        let last_known = (0..count).rfind(|&index| self.run.state.instances.contains_key(&path.item(index)));
+        // Looking up a `once` key is work that leaves no history.
+        let is_known =
+            |item| self.run.state.instances.contains_key(&item) || self.engaged.contains_key(&item);
+        let last_known = (0..count).rfind(|&index| is_known(path.item(index)));
         for _ in 0..last_known.map_or(0, |index| index + 1) {
             self.add_item(id);
         }
@@ -58,11 +62,12 @@ impl Scheduler {
         let Some(id) = self.admissions.pop() else { return false };
         let Some(frame) = &mut self.slots[id].frame else { return true };
         frame.is_admitting = false;
-        if !self.has_free_seat(id) || self.halt_inside(id) != Halt::No {
+        if !self.has_free_seat(id) {
             return true;
         }
+        // A stopping `for_each` takes on no new item, but still seats those that have clean-up to do.
         let next = match self.frame_mut(id).awaiting_seat.pop_front() {
-            None if self.slots[id].queued == 0 => self.add_item(id),
+            None if self.slots[id].queued == 0 && self.halt_inside(id) == Halt::No => self.add_item(id),
             waiting => waiting,
         };
         if let Some(item) = next {
@@ -87,23 +92,43 @@ impl Scheduler {
 
     /// Before a step starts, each item around it needs a place. A parked item had given its own up.
     pub(super) fn take_seats(&mut self, id: SlotId) -> bool {
+        let Err((each, item)) = self.take_free_seats(id) else { return true };
+        if self.slots[item].unseated.is_empty() {
+            self.frame_mut(each).awaiting_seat.push_back(item);
+        }
+        self.slots[item].unseated.push(id);
+        false
+    }
+
+    /// From the outside in. Fails with the first `for_each` that is full, and its item.
+    fn take_free_seats(&mut self, id: SlotId) -> Result<(), (SlotId, SlotId)> {
         let needs_seat =
             |&at: &SlotId| matches!(self.slots[at].site.role(), Role::Item(..)) && !self.slots[at].is_seated;
         let items: Vec<SlotId> = self.outwards(id).filter(needs_seat).collect();
         for item in items.into_iter().rev() {
             let Some(each) = self.slots[item].parent else { continue };
-            // A stopping `for_each` admits nobody, so its items' clean-up cannot wait for that.
-            if self.has_free_seat(each) || self.halt_inside(each) != Halt::No {
-                self.seat(each, item);
-                continue;
+            if !self.has_free_seat(each) {
+                return Err((each, item));
             }
-            if self.slots[item].unseated.is_empty() {
-                self.frame_mut(each).awaiting_seat.push_back(item);
-            }
-            self.slots[item].unseated.push(id);
-            return false;
+            self.seat(each, item);
         }
-        true
+        Ok(())
+    }
+
+    /// Gives back the places that items had under an earlier scheduler: to running attempts first, then to
+    /// near timers.
+    pub(super) fn reclaim_seats(&mut self) {
+        let (mut running, mut waiting) = (Vec::new(), Vec::new());
+        for (id, slot) in self.slots.iter().enumerate() {
+            match (&self.instance(id).phase, slot.site.shape()) {
+                (Phase::Running, Shape::Call(_)) => running.push(id),
+                (Phase::Sleeping(until) | Phase::Delayed(until), _) if *until - self.now <= NEAR => {
+                    waiting.push(id)
+                }
+                _ => {}
+            }
+        }
+        running.into_iter().chain(waiting).for_each(|id| _ = self.take_free_seats(id));
     }
 
     pub(super) fn give_up_seat(&mut self, item: SlotId) {

@@ -98,6 +98,7 @@ impl Scheduler {
         }
         let root = scheduler.add_slot(scheduler.run.root(), None);
         scheduler.open_frame(root);
+        scheduler.reclaim_seats();
         scheduler
     }
 
@@ -247,7 +248,9 @@ impl Scheduler {
         }
         if self.is_pausing || (self.slots[ROOT].live == 0 && !state.has_near_timer(self.now)) {
             let is_durable = |slot: &&Slot| !slot.is_retired && slot.once.is_none();
-            let wake_at = self.slots.iter().filter(is_durable).filter_map(|slot| slot.timer).min();
+            let timers = self.slots.iter().filter(is_durable).filter_map(|slot| slot.timer);
+            // A scheduler that was paused from its start has set no timers.
+            let wake_at = if self.is_pausing { state.wake_at } else { timers.min() };
             self.record(Event::RunParked { status: state.parked_status(), wake_at, stays: !is_leaving });
         }
     }

@@ -19,11 +19,12 @@ impl Scheduler {
         if let (Some((graph, index)), Some(frame)) =
             (slot.site.position(), slot.parent.and_then(|it| self.frame(it)))
         {
-            let needs = graph.parents(index).iter().map(|&need| &self.slots[frame.children[need]]);
-            let met = slot.needs_met
-                + needs.clone().skip(slot.needs_met).take_while(|need| need.is_cleared).count();
+            let needs = graph.parents(index);
+            let slot_of = |&need: &usize| &self.slots[frame.children[need]];
+            let unmet = needs[slot.needs_met..].iter().map(slot_of);
+            let met = slot.needs_met + unmet.take_while(|need| need.is_cleared).count();
             let is_waiting = met < needs.len() || (slot.awaits_verdict && frame.ordinary_uncleared > 0);
-            let is_barred = !is_waiting && needs.clone().any(|need| need.is_barred);
+            let is_barred = !is_waiting && needs.iter().map(slot_of).any(|need| need.is_barred);
             (self.slots[id].needs_met, self.slots[id].is_barred) = (met, is_barred);
             if is_waiting {
                 return;

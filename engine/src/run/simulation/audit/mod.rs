@@ -1,0 +1,296 @@
+//! The invariants, judged event by event from the history and the recipe alone. Nothing here reads a run's
+//! `State` or asks its scheduler, so that a fault there cannot vouch for itself.
+
+mod gates;
+mod order;
+mod resets;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::LazyLock;
+
+use self::gates::Ballot;
+use super::Tally;
+use crate::ids::{ActorId, TaskId};
+use crate::recipe::{OnCrash, OnError};
+use crate::run::{Cause, Event, LogRef, Record, Shape, Site, StepPath, Verdict};
+use crate::status::Status;
+use crate::time::Time;
+
+#[derive(Default)]
+pub(super) struct Audit {
+    traces: BTreeMap<StepPath, Trace>,
+    ballots: HashMap<TaskId, Ballot>,
+    /// Attempts that take up a lane, void or not.
+    executing: HashSet<StepPath>,
+    results: HashSet<(StepPath, u32)>,
+    starters: Vec<ActorId>,
+    has_ended: bool,
+    is_abandoned: bool,
+}
+
+/// What the history says of one instance.
+#[derive(Clone, Default)]
+struct Trace {
+    stage: Stage,
+    attempts: u32,
+    items: usize,
+    is_stopping: bool,
+    /// Its current attempt must not be repeated unasked, unless a result is recorded.
+    asks: bool,
+    in_doubt: bool,
+    owes_undo: bool,
+    is_undone: bool,
+    task: Option<TaskId>,
+    is_passed: bool,
+    is_rejected: bool,
+    authors: Vec<ActorId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Idle,
+    /// Between attempts, for a delay or a key.
+    Held,
+    Active,
+    Sleeping(Time),
+    Asking,
+    Unresolved,
+    Resolved,
+    Succeeded,
+    Skipped,
+    Tolerated,
+    Failed(Cause),
+    Cancelled,
+}
+
+impl Stage {
+    fn is_done(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Skipped | Self::Tolerated)
+    }
+
+    fn has_ended(self) -> bool {
+        self.is_done() || matches!(self, Self::Failed(_) | Self::Cancelled)
+    }
+
+    fn is_under_way(self) -> bool {
+        self != Self::Idle && !self.has_ended()
+    }
+}
+
+impl Audit {
+    fn trace(&self, site: &Site) -> &Trace {
+        static UNTOUCHED: LazyLock<Trace> = LazyLock::new(Trace::default);
+        self.traces.get(site.path()).unwrap_or(&UNTOUCHED)
+    }
+
+    fn at(&mut self, path: &StepPath) -> &mut Trace {
+        self.traces.entry(path.clone()).or_default()
+    }
+
+    /// `outer` and everything inside it.
+    fn within<'a>(&'a self, outer: &'a StepPath) -> impl Iterator<Item = (&'a StepPath, &'a Trace)> {
+        let alike = self.traces.range(outer.clone()..);
+        let alike = alike.take_while(|(path, _)| path.as_str().starts_with(outer.as_str()));
+        alike.filter(|(path, _)| path.is_within(outer.as_str()))
+    }
+
+    /// Panics if the event breaks an invariant.
+    pub(super) fn admit(&mut self, root: &Site, record: &Record, tally: &mut Tally) {
+        let event = &record.event;
+        match (event.task(), event.step()) {
+            (Some(task), _) => self.admit_to_task(root, task, record, tally),
+            (None, Some(step)) => {
+                self.check_one_result(step, event);
+                match root.find(step.as_str()) {
+                    _ if matches!(event, Event::StepKept { .. }) => self.keep(event),
+                    Some(site) => self.admit_to_step(&site, record, tally),
+                    None => assert!(matches!(event, Event::StepReleased { .. }), "`{step}` is in no recipe"),
+                }
+            }
+            (None, None) => self.admit_to_run(root, record, tally),
+        }
+    }
+
+    /// The simulation signs each result with a log that names its attempt.
+    fn check_one_result(&mut self, step: &StepPath, event: &Event) {
+        let Some((attempt, log)) = event.log() else { return };
+        assert_eq!(*log, LogRef::Text(format!("{step} {attempt}")), "a result goes to another attempt");
+        assert!(self.results.insert((step.clone(), attempt)), "`{step}` has two results for one attempt");
+        self.executing.remove(step);
+    }
+
+    fn admit_to_run(&mut self, root: &Site, Record { actor, event, .. }: &Record, tally: &mut Tally) {
+        match event {
+            Event::RunStarted { starters, .. } => {
+                self.starters = starters.iter().chain([actor]).cloned().collect();
+                self.at(root.path()).stage = Stage::Active;
+            }
+            Event::RunResumed { .. } => self.executing.clear(),
+            Event::RunCancelRequested { force, .. } => {
+                self.is_abandoned |= force;
+                self.at(root.path()).is_stopping = true;
+            }
+            Event::RunParked { status, wake_at, .. } => self.check_parking(*status, *wake_at),
+            Event::RunRetried { resets, .. } => self.retry(root, resets, tally),
+            Event::RunAmended { resets, .. } => {
+                self.starters.push(actor.clone());
+                self.amend(root, resets);
+            }
+            Event::RunSucceeded { .. } | Event::RunFailed { .. } | Event::RunCancelled { .. } => {
+                assert!(!std::mem::replace(&mut self.has_ended, true), "the run ends twice");
+                assert!(self.ballots.values().all(|ballot| !ballot.is_open), "the run ends with a task open");
+                self.check_group_ends(root, matches!(event, Event::RunSucceeded { .. }));
+            }
+            _ => {}
+        }
+    }
+
+    fn check_parking(&self, status: Status, wake_at: Option<Time>) {
+        assert!(self.executing.is_empty(), "the run parks while an attempt runs");
+        let stages = || self.traces.values().map(|trace| trace.stage);
+        let needs_person = stages().any(|stage| matches!(stage, Stage::Asking | Stage::Unresolved));
+        let is_waiting = stages().any(|stage| matches!(stage, Stage::Held | Stage::Sleeping(_)));
+        assert!(needs_person || is_waiting, "the run parks on nothing");
+        assert_eq!(status == Status::AwaitingHuman, needs_person, "the run parks as {status}");
+        let sleeps =
+            stages().filter_map(|it| if let Stage::Sleeping(until) = it { Some(until) } else { None });
+        let deadlines = self.ballots.values().filter(|it| it.is_open).filter_map(|it| it.deadline);
+        let is_woken = sleeps.chain(deadlines).all(|due| wake_at.is_some_and(|time| time <= due));
+        assert!(is_woken, "the run would sleep through a timer");
+    }
+
+    fn admit_to_step(&mut self, site: &Site, Record { actor, event, .. }: &Record, tally: &mut Tally) {
+        let (path, before) = (site.path(), self.trace(site).clone());
+        let is_group = !matches!(site.shape(), Shape::Call(_));
+        let stage = match event {
+            Event::StepStarted { attempt, items, .. } => {
+                assert_eq!(*attempt, before.attempts + 1, "`{path}` miscounts its attempts");
+                tally.note("empty for_each", *items == Some(0));
+                return self.start(site, items.unwrap_or(0), tally);
+            }
+            Event::StepSucceeded { reused: Some(_), .. } => {
+                tally.note("once key reused", true);
+                Stage::Succeeded
+            }
+            Event::StepSucceeded { .. } => {
+                let has_run = matches!(before.stage, Stage::Active | Stage::Sleeping(_) | Stage::Asking);
+                assert!(has_run || before.stage == Stage::Resolved, "`{path}` succeeds without an attempt");
+                let is_task = site.acting_step().is_some_and(|step| step.is_task()) && !site.is_undo();
+                assert!(before.is_passed || !is_task, "`{path}` succeeds though its task was not passed");
+                Stage::Succeeded
+            }
+            Event::StepFailed { retry_at: Some(_), .. } | Event::StepRepeated { .. } => {
+                let is_repeat = matches!(event, Event::StepRepeated { .. });
+                tally.note(if is_repeat { "group repeated" } else { "group retried" }, is_group);
+                Stage::Held
+            }
+            Event::StepFailed { cause, aborts, .. } => self.fail(site, *cause, *aborts, tally),
+            Event::StepSkipped { cause: None, .. } => {
+                assert!(site.condition().is_some(), "`{path}` is skipped without a `when`");
+                self.check_may_begin(site, tally);
+                Stage::Skipped
+            }
+            Event::StepSkipped { .. } => {
+                let is_optional = gates::param(site, "optional").is_some_and(|it| *it == true);
+                assert!(is_optional, "`{path}` is gone round, but is not optional");
+                tally.note("optional task skipped", true);
+                Stage::Skipped
+            }
+            Event::StepCancelled { .. } => Stage::Cancelled,
+            Event::StepInterrupted { ask: true, .. } => Stage::Unresolved,
+            Event::StepInterrupted { .. } | Event::StepReserved { .. } => Stage::Idle,
+            Event::StepBlocked { .. } => Stage::Held,
+            Event::StepWaiting { until, .. } => Stage::Sleeping(*until),
+            Event::StepResolved { verdict, .. } => return self.resolve(site, *verdict, actor),
+            Event::StepStopping { cause, .. } => {
+                tally.note("group timed out", *cause == Cause::Timeout);
+                return self.at(path).is_stopping = true;
+            }
+            Event::StepUndone { .. } => return self.mark_undone(site),
+            Event::StepRebound { items, .. } => return self.at(path).items = items.unwrap_or(0),
+            Event::StepAbandoned { .. } => {
+                self.executing.remove(path);
+                return;
+            }
+            _ => return,
+        };
+        assert!(!before.stage.has_ended(), "`{path}` goes on after it has ended");
+        if is_group && before.stage == Stage::Active {
+            let is_round_short = matches!(event, Event::StepRepeated { .. }) && !before.is_stopping;
+            self.check_group_ends(site, stage == Stage::Succeeded || is_round_short);
+        }
+        let is_unknown = matches!(
+            event,
+            Event::StepInterrupted { .. }
+                | Event::StepCancelled { .. }
+                | Event::StepFailed { cause: Cause::Timeout, .. }
+        );
+        self.executing.remove(path);
+        let trace = self.at(path);
+        trace.in_doubt |= (std::mem::take(&mut trace.asks) && is_unknown) || stage == Stage::Unresolved;
+        trace.stage = stage;
+        if let Event::StepFailed { retry_at: Some(_), .. } | Event::StepRepeated { .. } = event {
+            self.go_round_again(site, matches!(event, Event::StepRepeated { .. }));
+        }
+    }
+
+    fn start(&mut self, site: &Site, items: usize, tally: &mut Tally) {
+        let (path, step) = (site.path(), site.acting_step());
+        self.check_may_begin(site, tally);
+        let trace = self.trace(site);
+        assert!(!trace.in_doubt, "`{path}` is repeated unasked");
+        assert!(trace.is_passed || !step.is_some_and(|step| step.hitl), "`{path}` starts unapproved");
+        let action = step.and_then(|step| step.call()).map(|call| call.action.as_str());
+        let takes_lane = matches!(action, Some("work" | "post"));
+        if takes_lane {
+            assert!(self.executing.insert(path.clone()), "two attempts of `{path}` overlap");
+            self.check_max_parallel(site, tally);
+        }
+        let asks = step.filter(|_| takes_lane).is_some_and(|step| match step.on_crash {
+            Some(on_crash) => on_crash == OnCrash::Ask,
+            None => step.hitl || action == Some("post"),
+        });
+        let trace = self.at(path);
+        trace.attempts += 1;
+        (trace.stage, trace.items, trace.asks, trace.owes_undo) = (Stage::Active, items, asks, true);
+    }
+
+    fn fail(&mut self, site: &Site, cause: Cause, aborts: usize, tally: &mut Tally) -> Stage {
+        let is_from_inside = self.trace(site).is_stopping;
+        let may_skip = match site.shape() {
+            Shape::Each(_) => !is_from_inside,
+            _ => is_from_inside || !cause.is_gate(),
+        };
+        let is_tolerated = site.is_undo() || (may_skip && site.step().unwrap().on_error == OnError::Skip);
+        assert_eq!(aborts == 0, is_tolerated, "`{}` fails against its `on_error`", site.path());
+        tally.note("tolerated failure", is_tolerated);
+        site.outwards().skip(1).take(aborts).for_each(|group| self.at(group.path()).is_stopping = true);
+        if is_tolerated { Stage::Tolerated } else { Stage::Failed(cause) }
+    }
+
+    fn resolve(&mut self, site: &Site, verdict: Verdict, actor: &ActorId) {
+        let trace = self.at(site.path());
+        assert!(!trace.stage.is_done(), "`{}` is resolved though it is done", site.path());
+        let guards_nothing = trace.in_doubt || site.is_undo() || !site.is_gate();
+        assert!(trace.is_passed || guards_nothing, "the gate `{}` is resolved", site.path());
+        trace.is_rejected = false;
+        trace.stage = if verdict == Verdict::Retry { Stage::Idle } else { Stage::Resolved };
+        trace.in_doubt = false;
+        if verdict == Verdict::Done {
+            trace.owes_undo = true;
+            self.credit(site.path(), actor);
+        }
+    }
+
+    fn mark_undone(&mut self, site: &Site) {
+        let undo = site.undo().map(|undo| self.trace(&undo).stage);
+        assert_eq!(undo, Some(Stage::Succeeded), "`{}` counts as undone too early", site.path());
+        let trace = self.at(site.path());
+        (trace.is_undone, trace.owes_undo, trace.in_doubt) = (true, false, false);
+        for around in site.outwards() {
+            let stage = &mut self.at(around.path()).stage;
+            *stage = if *stage == Stage::Succeeded { Stage::Cancelled } else { *stage };
+        }
+    }
+}
