@@ -4,7 +4,6 @@ use super::instance::{Closing, Once};
 use super::{Cause, Event, FileRef, Instance, Phase, Record, Reset, Source, State, StepPath, Verdict};
 use crate::data::Data;
 use crate::ids::{ActorId, TaskId};
-use crate::recipe::OnCrash;
 use crate::status::Status;
 use crate::time::Time;
 
@@ -280,8 +279,7 @@ impl State {
             Reset::Retry => instance.retry(),
             Reset::Reapprove => {
                 // An attempt that was running when the engine stopped must not be forgotten.
-                instance.in_doubt |=
-                    instance.phase == Phase::Running && instance.on_crash == Some(OnCrash::Ask);
+                instance.in_doubt = instance.may_have_acted();
                 instance.approved = None;
                 let task = instance.task;
                 instance.retry();

@@ -157,9 +157,15 @@ impl Instance {
         self.once.as_ref().filter(|once| !once.settled).map(|once| once.key)
     }
 
+    /// Whether it would be in doubt if nothing more were heard of its attempt.
+    pub(crate) fn may_have_acted(&self) -> bool {
+        self.in_doubt || (self.phase == Phase::Running && self.on_crash == Some(OnCrash::Ask))
+    }
+
     /// The instance before its first attempt of a round. Only what outlives rounds is carried over.
     pub(super) fn start_over(&mut self, new_round: bool) {
         let old = std::mem::take(self);
+        let in_doubt = old.may_have_acted();
         let has_run = old.begun || old.phase != Phase::Pending || old.error.is_some();
         // An undone effect must not be taken for a duplicate, and a task counts one attempt a round.
         let new_round = has_run && (new_round || old.undone || old.task.is_some() || old.repeats > 0);
@@ -168,7 +174,7 @@ impl Instance {
             attempts: old.attempts,
             generation: old.generation + 1,
             children: old.children,
-            in_doubt: old.in_doubt,
+            in_doubt,
             // An undo that is still owed needs to know what to undo.
             output: if old.owes_undo { old.output } else { Data::default() },
             authors: old.authors,

@@ -158,17 +158,27 @@ impl Scheduler {
         }
     }
 
-    /// An ended run leaves no task open, and holds no key but those whose outcome is in doubt.
+    /// An ended run leaves no task open and no step under way, and holds no key but those in doubt.
     fn end_run(&mut self, end: Event) {
         let state = &self.run.state;
         let left_open = state.tasks.values().filter(|task| !task.status.has_ended());
         let withdrawn =
             left_open.map(|task| Event::TaskCancelled { task: task.id, cause: Withdrawal::Stopped });
-        let unused = state.instances.iter().filter(|(_, instance)| !instance.in_doubt);
+        // An amendment can leave steps under way in a group that never goes on. A verdict keeps for a retry.
+        let stranded = state.instances.iter().rev().filter(|(step, it)| {
+            !step.is_root() && it.phase.is_under_way() && !matches!(it.phase, Phase::Resolved { .. })
+        });
+        let cancelled = stranded.map(|(step, it)| Event::StepCancelled {
+            step: step.clone(),
+            attempt: it.attempts,
+            in_doubt: it.may_have_acted(),
+            log: None,
+        });
+        let unused = state.instances.iter().filter(|(_, instance)| !instance.may_have_acted());
         let released = unused.filter_map(|(step, it)| {
             Some(Event::StepReleased { step: step.clone(), once: it.reservation()? })
         });
-        for event in withdrawn.chain(released).chain([end]).collect::<Vec<_>>() {
+        for event in withdrawn.chain(cancelled).chain(released).chain([end]).collect::<Vec<_>>() {
             self.record(event);
         }
     }

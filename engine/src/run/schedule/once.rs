@@ -62,14 +62,23 @@ impl Scheduler {
                 id,
                 format!("`once` has the same key as `{holder}`, which this step is part of"),
             );
-        } else if !holding.begun && !holding.in_doubt {
-            // The holder was sent back, and may not come to want the key again.
+        } else if !holding.in_doubt && (!holding.begun || self.is_held_back_by(&holder, id)) {
+            // A holder that was sent back may not come to want the key again, and one held back never could.
             self.record_for(id, Event::StepReleased { step: holder, once: key });
         } else {
             self.awaiting_key.entry(key).or_default().push(id);
             self.block(id, key, self.run.state.id, holder);
         }
         true
+    }
+
+    /// Whether `holder` is an `always` step whose next attempt waits for `id` to end.
+    fn is_held_back_by(&self, holder: &StepPath, id: SlotId) -> bool {
+        self.by_path.get(holder).is_some_and(|&holder| {
+            matches!(self.instance(holder).phase, Phase::Pending | Phase::Delayed(_))
+                && self.is_held_back(holder)
+                && self.outwards(id).any(|group| Some(group) == self.slots[holder].parent)
+        })
     }
 
     pub(super) fn key_looked_up(&mut self, id: SlotId, key: Digest, found: OnceKey) {

@@ -45,6 +45,7 @@ impl Scheduler {
         }
         if !self.is_free_to_start(id) {
             self.slots[id].is_queued = false;
+            self.instance(id).reservation().into_iter().for_each(|key| self.wake_those_awaiting(key));
             return;
         }
         if self.slots[id].is_queued {
@@ -79,18 +80,21 @@ impl Scheduler {
         }
     }
 
-    /// An `always` step of a stopping group waits for the undos.
     fn is_free_to_start(&self, id: SlotId) -> bool {
-        let slot = &self.slots[id];
-        let is_held_back = slot.parent.is_some_and(|group| {
-            let has_its_turn = self.frame(group).is_some_and(|frame| matches!(frame.stage, Stage::Always));
-            slot.site.is_always() && !has_its_turn && self.halt_inside(group) != Halt::No
-        });
         // Clean-up goes ahead even in a group whose own needs were taken back.
         let mut up_to_cleanup = self.outwards(id).take_while(|&at| !self.slots[at].site.is_cleanup());
-        !is_held_back
-            && slot.is_ready
+        !self.is_held_back(id)
+            && self.slots[id].is_ready
             && up_to_cleanup.all(|at| self.slots[self.slots[at].parent.unwrap_or(at)].is_ready)
+    }
+
+    /// An `always` step of a stopping group waits for the other steps and the undos.
+    pub(super) fn is_held_back(&self, id: SlotId) -> bool {
+        let slot = &self.slots[id];
+        slot.parent.is_some_and(|group| {
+            let has_its_turn = self.frame(group).is_some_and(|frame| matches!(frame.stage, Stage::Always));
+            slot.site.is_always() && !has_its_turn && self.halt_inside(group) != Halt::No
+        })
     }
 
     pub(super) fn wait_until(&mut self, id: SlotId, until: Time) {

@@ -109,3 +109,28 @@ fn leaving_a_parked_run_keeps_its_deadline() {
     run.go_on().answer("sign", Act::Claim).pause().race();
     assert_eq!(run.world.state(0).wake_at, Some(deadline));
 }
+
+#[test]
+fn an_always_step_that_is_held_back_lets_go_of_its_key() {
+    let mut run = Scenario::start(
+        "steps:
+        - {id: tell, action: work, always: true, once: notice, retries: 1}
+        - id: inner
+          needs: []
+          steps: [{id: sign, action: human}, {id: tell, action: work, always: true, once: notice}]",
+    );
+    // The first result is that of looking up the key.
+    run.finish("tell").cancel().fail("tell").world.see_through();
+    assert_eq!((run.status(), run.status_of("inner/tell")), (Status::Cancelled, Status::Succeeded));
+}
+
+#[test]
+fn a_group_that_is_not_approved_again_leaves_nothing_under_way() {
+    let recipe = |words| {
+        format!("steps: [{{id: all, hitl: true, description: {words}, steps: [{{id: pay, action: post}}]}}]")
+    };
+    let mut run = Scenario::start(&recipe("before"));
+    run.approve("all").crash().amend(&recipe("after")).reject("all").go_on();
+    assert_eq!((run.status(), run.status_of("all/pay")), (Status::Failed, Status::Cancelled));
+    assert!(run.world.state(0).instance("all/pay").in_doubt);
+}

@@ -73,8 +73,9 @@ impl Stage {
         self.is_done() || matches!(self, Self::Failed(_) | Self::Cancelled)
     }
 
+    /// A verdict may wait for its group to go on.
     fn is_under_way(self) -> bool {
-        self != Self::Idle && !self.has_ended()
+        !matches!(self, Self::Idle | Self::Resolved) && !self.has_ended()
     }
 }
 

@@ -113,7 +113,9 @@ impl Audit {
 
     pub(super) fn check_group_ends(&self, group: &Site, succeeds: bool) {
         let (path, trace) = (group.path(), self.trace(group));
-        for (inner, trace) in self.within(path).filter(|(inner, _)| *inner != path) {
+        let must_have_ended = |inner: &StepPath| path.is_root() || inner.parent() == Some(path.as_str());
+        for (inner, trace) in self.within(path).filter(|(inner, _)| *inner != path && must_have_ended(inner))
+        {
             assert!(!trace.stage.is_under_way(), "`{path}` ends while `{inner}` is {:?}", trace.stage);
         }
         if succeeds {
