@@ -190,7 +190,7 @@ impl Instance {
         let asks_again = self.task.take().is_some() && self.approved.is_none();
         self.past_rounds += u32::from(asks_again || (self.repeats > 0 && self.items.is_none()));
         (self.failures, self.crashes, self.repeats, self.first_started_at) = (0, 0, 0, None);
-        self.begun = false;
+        (self.begun, self.is_cleanup) = (false, false);
         self.await_attempt(Phase::Pending);
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use shadow_journal::Digest;
 
-use super::slot::SlotId;
+use super::slot::{Halt, SlotId};
 use super::{Effect, OnceKey, Scheduler};
 use crate::ids::RunId;
 use crate::run::{Event, Phase, Source, StepPath};
@@ -85,6 +85,8 @@ impl Scheduler {
         let step = self.path(id);
         self.slots[id].once = None;
         match found {
+            // Its group has begun to stop since, and only clean-up may begin in such a group.
+            _ if self.halt_of(id) != Halt::No => {}
             // Another step of this run took it since, so the answer is out of date.
             OnceKey::Free if self.run.state.once_holders.contains_key(&key) => {}
             OnceKey::Held { run, .. } if run == self.run.state.id => {}

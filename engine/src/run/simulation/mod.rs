@@ -68,7 +68,7 @@ fn every_seeded_history_keeps_the_invariants() {
     let (seeds, mut tally, mut failures) = (seeds(), Tally::default(), Vec::new());
     for seed in seeds.clone() {
         let mut play = Play::new(seed, tally);
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| play.to_the_end())) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| play.play_out())) {
             let literal = panic.downcast_ref::<&str>().map(|text| text.to_string());
             let broken = literal.or(panic.downcast_ref::<String>().cloned()).unwrap_or_default();
             failures.push((seed, broken, play.world.transcript()));

@@ -182,7 +182,8 @@ impl World {
             (self.scheduler(run, &[]), Room { size: 1, taken: Vec::new(), was_full: false });
         while fresh.advance(self.now, &mut room) {
             let missed = fresh.take_records().pop().map(|record| record.event);
-            assert!(missed.is_none(), "the run parked with something to do: {missed:?}");
+            let is_idle = matches!(missed, None | Some(Event::StepBlocked { .. }));
+            assert!(is_idle, "the run parked with something to do: {missed:?}");
         }
     }
 

@@ -34,7 +34,7 @@ impl Play {
         Self { world, failure_percent: rng.u32(..40), rng, recipes: vec![recipe], orphans: Vec::new() }
     }
 
-    pub(super) fn to_the_end(&mut self) {
+    pub(super) fn play_out(&mut self) {
         self.world.start(&recipes::text(&self.recipes[0]));
         for _ in 0..self.rng.usize(20..250) {
             let run = self.rng.usize(..self.recipes.len());

@@ -134,3 +134,15 @@ fn a_group_that_is_not_approved_again_leaves_nothing_under_way() {
     assert_eq!((run.status(), run.status_of("all/pay")), (Status::Failed, Status::Cancelled));
     assert!(run.world.state(0).instance("all/pay").in_doubt);
 }
+
+#[test]
+fn a_gate_whose_key_came_free_during_a_stop_is_still_final_when_rejected() {
+    let mut run = Scenario::start(
+        "steps: [{id: build, action: work}, {id: sign, needs: [], action: human, once: key}]",
+    );
+    assert_eq!(run.fail("build").finish("sign").status(), Status::Failed);
+    run.command(Command::Retry { reason: String::new() }).unwrap();
+    run.go_on().finish("build").finish("sign").reject("sign").go_on();
+    let retry = run.command(Command::Retry { reason: String::new() });
+    assert_eq!(retry, Err(Refusal::Rejected { step: "sign".into() }));
+}

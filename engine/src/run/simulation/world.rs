@@ -49,7 +49,7 @@ struct Hold {
 }
 
 enum Entry {
-    Event(usize, Record),
+    Event(usize, Box<Record>),
     Remark(String),
 }
 
@@ -147,7 +147,7 @@ impl World {
 
     pub(super) fn append(&mut self, run: usize, records: &[Record]) {
         for record in records {
-            self.diary.push(Entry::Event(run, record.clone()));
+            self.diary.push(Entry::Event(run, record.clone().into()));
             let (data, content) = record.event.encode().unwrap();
             let event = Event::decode(record.event.kind(), &data, content.as_deref()).unwrap();
             assert_eq!(event, record.event, "an event reads back as it was written");
@@ -230,7 +230,8 @@ impl World {
         for entry in &self.diary {
             match entry {
                 Entry::Remark(remark) => writeln!(text, "{remark}"),
-                Entry::Event(run, Record { time, actor, event }) => {
+                Entry::Event(run, record) => {
+                    let Record { time, actor, event } = &**record;
                     let (seconds, data) = (time.timestamp_millis() as f64 / 1e3, event.encode().unwrap().0);
                     writeln!(text, "run {run} at {seconds} s, {actor}: {} {data}", event.kind())
                 }

@@ -10,7 +10,7 @@ use crate::time::Time;
 
 /// One asking of a task. Reopening the task starts another.
 pub(super) struct Ballot {
-    step: StepPath,
+    pub(super) step: StepPath,
     quorum: usize,
     signers: Vec<ActorId>,
     is_hitl: bool,

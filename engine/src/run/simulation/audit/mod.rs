@@ -154,10 +154,20 @@ impl Audit {
         let is_waiting = stages().any(|stage| matches!(stage, Stage::Held | Stage::Sleeping(_)));
         assert!(needs_person || is_waiting, "the run parks on nothing");
         assert_eq!(status == Status::AwaitingHuman, needs_person, "the run parks as {status}");
-        let sleeps =
-            stages().filter_map(|it| if let Stage::Sleeping(until) = it { Some(until) } else { None });
-        let deadlines = self.ballots.values().filter(|it| it.is_open).filter_map(|it| it.deadline);
-        let is_woken = sleeps.chain(deadlines).all(|due| wake_at.is_some_and(|time| time <= due));
+        let sleeps = self.traces.iter().filter_map(|(step, trace)| match trace.stage {
+            Stage::Sleeping(until) => Some((step, until)),
+            _ => None,
+        });
+        let open = self.ballots.values().filter(|it| it.is_open);
+        let timers = sleeps.chain(open.filter_map(|it| Some((&it.step, it.deadline?))));
+        // Time stands still in a group that an amendment has sent back for approval.
+        let is_suspended = |group: &str| {
+            self.traces
+                .get(group)
+                .is_some_and(|it| matches!(it.stage, Stage::Idle | Stage::Held | Stage::Asking))
+        };
+        let mut timers = timers.filter(|(step, _)| !step.ancestors().any(is_suspended));
+        let is_woken = timers.all(|(_, due)| wake_at.is_some_and(|time| time <= due));
         assert!(is_woken, "the run would sleep through a timer");
     }
 
@@ -273,7 +283,8 @@ impl Audit {
     fn resolve(&mut self, site: &Site, verdict: Verdict, actor: &ActorId) {
         let trace = self.at(site.path());
         assert!(!trace.stage.is_done(), "`{}` is resolved though it is done", site.path());
-        let guards_nothing = trace.in_doubt || site.is_undo() || !site.is_gate();
+        let has_run = trace.attempts > 0 && !site.step().unwrap().is_task();
+        let guards_nothing = has_run || site.is_undo() || !site.is_gate();
         assert!(trace.is_passed || guards_nothing, "the gate `{}` is resolved", site.path());
         trace.is_rejected = false;
         trace.stage = if verdict == Verdict::Retry { Stage::Idle } else { Stage::Resolved };

@@ -11,7 +11,8 @@ impl Audit {
         let undone: Vec<_> =
             self.within(outer).filter(|(_, it)| it.is_undone).map(|it| it.0.clone()).collect();
         for (path, trace) in self.traces.iter_mut().filter(|(path, _)| path.is_within(outer.as_str())) {
-            let is_new_round = is_new_round || undone.iter().any(|group| path.is_within(group.as_str()));
+            let is_new_round =
+                is_new_round || undone.iter().any(|group| path != group && path.is_within(group.as_str()));
             if is_new_round || !trace.is_rejected {
                 let Trace { attempts, in_doubt, asks, owes_undo, authors, .. } = std::mem::take(trace);
                 *trace =
