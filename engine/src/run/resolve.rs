@@ -33,13 +33,13 @@ pub(super) fn decide(
         }
         (Status::Failed, None) if !instance.in_doubt => vec![retry::decide(run, caller, reason)?],
         // The run goes no further, but other runs may be waiting for the step's `once` key.
-        (Status::Failed | Status::Cancelled, once) if verdict == Verdict::Done => {
+        (status, once) if status.has_ended() && verdict == Verdict::Done => {
             let (source, output, files) = (Source::Content, output.clone(), Vec::new());
             let succeeded =
                 Event::StepSucceeded { step, attempt, source, once, reused: None, output, files, log: None };
             vec![resolved, succeeded]
         }
-        (Status::Failed | Status::Cancelled, once) => {
+        (status, once) if status.has_ended() => {
             let cancelled = Event::StepCancelled { step: step.clone(), attempt, in_doubt: false, log: None };
             [resolved, cancelled]
                 .into_iter()
@@ -81,10 +81,10 @@ fn is_resolvable(run: &Run, site: &Site) -> bool {
     let instance = run.state.instance(site.name());
     let awaits_verdict = match (&instance.phase, run.state.status) {
         (Phase::Unresolved, _) => true,
-        (Phase::Cancelled, Status::Failed | Status::Cancelled) => instance.in_doubt,
+        (Phase::Cancelled | Phase::Pending, status) if status.has_ended() => instance.in_doubt,
         (Phase::Failed { tolerated: false, .. }, Status::Failed) => !site.is_undo() && !instance.is_cleanup,
         // It failed, and resolving another step has since let the run go on.
-        (Phase::Pending, status) => !status.has_ended() && !instance.begun && instance.error.is_some(),
+        (Phase::Pending, _) => !instance.begun && instance.error.is_some(),
         _ => false,
     };
     awaits_verdict && matches!(site.shape(), Shape::Call(_)) && !is_unpassed_gate(run, site)

@@ -146,3 +146,16 @@ fn a_gate_whose_key_came_free_during_a_stop_is_still_final_when_rejected() {
     let retry = run.command(Command::Retry { reason: String::new() });
     assert_eq!(retry, Err(Refusal::Rejected { step: "sign".into() }));
 }
+
+#[test]
+fn a_step_in_doubt_can_free_its_key_after_its_run_has_succeeded() {
+    let mut run = Scenario::start(
+        "steps:
+        - id: all
+          on_error: skip
+          steps: [{id: build, action: work, on_crash: fail}, {id: pay, needs: [], action: post, once: key}]",
+    );
+    assert_eq!(run.finish("all/pay").crash().go_on().status(), Status::Succeeded);
+    assert_eq!(run.world.reservations().len(), 1);
+    assert!(run.resolve("all/pay", Verdict::Fail).world.reservations().is_empty());
+}
