@@ -65,13 +65,15 @@ impl Run {
 
     /// The site that someone named by its path.
     pub(crate) fn site_named(&self, name: &str) -> Result<Site, Refusal> {
+        // An item in doubt outlives its list.
         let exists = |site: &Site| {
-            site.outwards().all(|it| match (it.role(), it.parent()) {
-                (super::Role::Item(_, index), Some(each)) => {
-                    Some(*index) < self.state.instance(each.name()).items
-                }
-                _ => true,
-            })
+            self.state.instance(site.name()).in_doubt
+                || site.outwards().all(|it| match (it.role(), it.parent()) {
+                    (super::Role::Item(_, index), Some(each)) => {
+                        Some(*index) < self.state.instance(each.name()).items
+                    }
+                    _ => true,
+                })
         };
         self.root().find(name).filter(|site| site.step().is_some() && exists(site)).ok_or_else(|| {
             let top_level = self.plan.steps.steps().iter().map(|step| step.id.as_str());

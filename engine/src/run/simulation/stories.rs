@@ -159,3 +159,15 @@ fn a_step_in_doubt_can_free_its_key_after_its_run_has_succeeded() {
     assert_eq!(run.world.reservations().len(), 1);
     assert!(run.resolve("all/pay", Verdict::Fail).world.reservations().is_empty());
 }
+
+#[test]
+fn an_item_in_doubt_can_be_resolved_after_its_list_is_gone() {
+    let mut run = Scenario::start(
+        "steps:
+        - id: all
+          retries: 1
+          steps: [{id: build, action: work, on_crash: fail}, {id: pay, needs: [], for_each: [1], action: post}]",
+    );
+    assert_eq!(run.crash().go_on().cancel().status(), Status::Cancelled);
+    assert_eq!(run.resolve("all/pay[0]", Verdict::Done).status_of("all/pay[0]"), Status::Succeeded);
+}
