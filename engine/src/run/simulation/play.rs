@@ -152,21 +152,9 @@ impl Play {
             _ => {}
         }
         let recipe = recipes::revise(&mut self.rng, &self.recipes[run]);
-        let text = recipes::text(&recipe);
-        if !self.amending_is_faulty(run, &text) && self.world.amend(run, &text).is_ok() {
+        if self.world.amend(run, &recipes::text(&recipe)).is_ok() {
             self.recipes[run] = recipe;
         }
-    }
-
-    /// Amending can drop a step in doubt, start over a group that is asking, and reopen one during the undos.
-    fn amending_is_faulty(&self, run: usize, text: &str) -> bool {
-        let state = self.world.state(run);
-        state.instances.iter().any(|(step, it)| {
-            let id = step.as_str().rsplit('/').next().unwrap().split(['[', ':']).next().unwrap();
-            (it.may_have_acted() && !text.contains(&format!("{id:?}")))
-                || (it.phase == Phase::Asking && !it.children.is_empty())
-                || (it.closing.is_some() && it.phase == Phase::Running && !state.status.has_ended())
-        })
     }
 
     fn fork(&mut self, run: usize) {
