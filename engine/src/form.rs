@@ -40,7 +40,7 @@ pub(crate) fn from_text(schema: &Value, text: &str) -> Value {
     let read_as = |kind: &&str| match *kind {
         "integer" | "number" if types.contains(&"string") => scalar::exact_number(text).map(Value::Number),
         "integer" | "number" => scalar::any_number(text.trim()).map(Value::Number),
-        "boolean" => text.parse().ok().map(Value::Bool),
+        "boolean" => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
         "array" => scalar::collection(text).filter(Value::is_array),
         "object" => scalar::collection(text).filter(Value::is_object),
         "null" => scalar::is_none(text).then_some(Value::Null),

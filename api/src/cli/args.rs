@@ -29,7 +29,7 @@ pub(super) struct Global {
     #[arg(long, global = true)]
     pub(super) json: bool,
     /// Act as this person [default: the OS user]
-    #[arg(long = "as", global = true, value_name = "NAME")]
+    #[arg(long = "as", global = true, value_name = "NAME", value_parser = person)]
     pub(super) actor: Option<String>,
     /// Act in this role; may be repeated
     #[arg(long = "role", global = true, value_name = "ROLE")]
@@ -307,4 +307,9 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err("write it as NAME=VALUE"),
     }
+}
+
+/// A printed command that is pasted as it is must not sign as its placeholder.
+fn person(name: &str) -> Result<String, &'static str> {
+    if name.starts_with('<') { Err("put your own name in place of this") } else { Ok(name.into()) }
 }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{About, Action, Attempt, Failure, Lane, Outcome, Span, Text};
@@ -16,6 +16,7 @@ pub struct TaskParams {
     /// What to do, in Markdown.
     pub(crate) brief: Option<Text>,
     /// Lower comes first. Default: 5.
+    #[serde(default, deserialize_with = "whole_number")]
     pub(crate) priority: Option<i32>,
     /// Only holders of this role may act.
     pub(crate) role: Option<Text>,
@@ -26,6 +27,7 @@ pub struct TaskParams {
     pub(crate) form: IndexMap<String, Value>,
     /// How many different people must approve. Default: 1.
     #[schemars(range(min = 1))]
+    #[serde(default, deserialize_with = "whole_number")]
     pub(crate) quorum: Option<u32>,
     /// `starter` or step ids: whoever started the run, or submitted that step, may not act.
     #[serde(default)]
@@ -36,6 +38,7 @@ pub struct TaskParams {
     #[schemars(extend("x-literal" = true, "x-one-or-many" = true))]
     pub(crate) rework: Vec<String>,
     /// How often it may send work back. Default: 5.
+    #[serde(default, deserialize_with = "whole_number")]
     pub(crate) max_rework: Option<u32>,
     /// How long the task may stay open.
     pub(crate) deadline: Option<Span>,
@@ -45,6 +48,12 @@ pub struct TaskParams {
     #[serde(default)]
     #[schemars(extend("x-literal" = true))]
     pub(crate) optional: bool,
+}
+
+/// A template may give a number as text, as it does for a CSV cell.
+fn whole_number<'de, D: Deserializer<'de>, N: std::str::FromStr>(from: D) -> Result<Option<N>, D::Error> {
+    let unfit = |text: &str| serde::de::Error::custom(format!("`{text}` is not a whole number in range"));
+    Option::<Text>::deserialize(from)?.map(|text| text.trim().parse().map_err(|_| unfit(&text))).transpose()
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -36,6 +36,15 @@ pub(crate) fn amend(
     if !refit.misfits.is_empty() {
         return Err(Refusal::DoesNotFit(refit.misfits));
     }
+    let is_stopping = |gate: &Site| {
+        let mut around = gate.outwards().map(|site| run.state.instance(site.name()));
+        around.any(|group| group.phase == Phase::Running && group.closing.is_some())
+    };
+    if status != Status::Failed && findings.void.iter().chain(&findings.to_ask).any(is_stopping) {
+        return Err(Refusal::Invalid(
+            "the run is stopping, so no gate can ask again; amend it once it has ended".into(),
+        ));
+    }
     let void: Vec<_> = findings.void.iter().filter(|gate| ask_again(&mut refit, gate)).collect();
     for gate in &findings.to_ask {
         ask_again(&mut refit, gate);
@@ -93,8 +102,9 @@ fn ask_again(refit: &mut Refit, gate: &Site) -> bool {
     }
     let finished = gate.outwards().skip(1).filter(|group| state.instance(group.name()).phase.is_done());
     let finished: Vec<_> = finished.map(|group| group.path().clone()).collect();
-    let is_approved = instance.approved.is_some();
+    let is_hitl = instance.approved.is_some()
+        || (instance.phase == Phase::Asking && gate.step().is_some_and(|step| step.hitl));
     finished.iter().for_each(|group| refit.reset(group, Reset::Reopen));
-    refit.reset(gate.path(), if is_approved { Reset::Reapprove } else { Reset::NewRound });
+    refit.reset(gate.path(), if is_hitl { Reset::Reapprove } else { Reset::NewRound });
     true
 }

@@ -70,6 +70,11 @@ impl<'a> Refit<'a> {
                     .misfits
                     .push(format!("`{}` has finished, so as a task it would never ask", old.name()));
             }
+            _ if self.kind == Kind::Amendment && self.is_in_doubt(old.path()) => {
+                return self
+                    .misfits
+                    .push(format!("the outcome of `{}` is unknown; resolve it first", old.name()));
+            }
             _ if stands => return,
             Some(_) if self.has_finished_work(old.path()) && self.kind == Kind::Amendment => {
                 return self
@@ -86,6 +91,11 @@ impl<'a> Refit<'a> {
             self.rebind(old, &new, stands);
         }
         self.inside(old);
+    }
+
+    fn is_in_doubt(&self, path: &StepPath) -> bool {
+        let state = &self.after.state;
+        state.subtree(path).iter().any(|path| state.instance(path.as_str()).may_have_acted())
     }
 
     fn has_finished_work(&self, path: &StepPath) -> bool {
