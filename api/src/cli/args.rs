@@ -25,11 +25,14 @@ pub(super) struct Global {
     /// `:memory:` keeps nothing once the command ends
     #[arg(long, global = true, env = "ENGINE_DATABASE", hide_env_values = true, value_name = "URL")]
     pub(super) database: Option<String>,
+    /// Talk to this server, with the token in ENGINE_TOKEN, and not to a home
+    #[arg(long, global = true, env = "ENGINE_SERVER", value_name = "URL")]
+    pub(super) server: Option<String>,
     /// Print exactly one JSON value
     #[arg(long, global = true)]
     pub(super) json: bool,
     /// Act as this person [default: the OS user]
-    #[arg(long = "as", global = true, value_name = "NAME")]
+    #[arg(long = "as", global = true, value_name = "NAME", value_parser = person)]
     pub(super) actor: Option<String>,
     /// Act in this role, or with `user` give it to the account; may be repeated
     #[arg(long = "role", global = true, value_name = "ROLE")]
@@ -59,6 +62,11 @@ pub(super) enum Command {
     Task(TaskCommand),
     /// Serve the HTTP API, and drive the home's runs
     Serve(super::serve::ServeArgs),
+    /// Do a server's `shadow` tasks with a command of your own
+    Worker(super::worker::WorkerArgs),
+    /// Bring in the data of a tool that this one replaces
+    #[command(subcommand)]
+    Import(super::import::ImportCommand),
     /// Add and change accounts
     #[command(subcommand)]
     User(super::account::UserCommand),
@@ -315,4 +323,9 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err("write it as NAME=VALUE"),
     }
+}
+
+/// A printed command that is pasted as it is must not sign as its placeholder.
+fn person(name: &str) -> Result<String, &'static str> {
+    if name.starts_with('<') { Err("put your own name in place of this") } else { Ok(name.into()) }
 }

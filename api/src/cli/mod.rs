@@ -5,6 +5,7 @@ mod args;
 mod author;
 mod context;
 mod graph;
+mod import;
 mod inspect;
 mod markdown;
 mod output;
@@ -15,6 +16,7 @@ mod run;
 mod serve;
 mod task;
 mod task_view;
+mod worker;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -125,6 +127,8 @@ async fn dispatch(context: &Context, command: Command) -> Exit {
         Command::Serve(args) => serve::serve(context, args).await,
         Command::User(command) => account::user(context, command).await,
         Command::Token(command) => account::token(context, command).await,
+        Command::Worker(args) => worker::work(context, args).await,
+        Command::Import(command) => import::import(context, command).await,
         Command::Schema => author::schema(),
     }
 }

@@ -1,8 +1,11 @@
 //! Amending: the same run goes on under another recipe or other vars.
 
+use indexmap::IndexSet;
+
 use super::diff::Diff;
 use super::refit::Refit;
-use super::{Repair, Revision, gates};
+use super::standing::lost_approvals;
+use super::{Kind, Repair, Revision, gates};
 use crate::actor::Caller;
 use crate::run::{
     Evaluator, Event, Phase, Record, Refusal, Reset, Run, Site, Withdrawal, rejection, retry_resets,
@@ -25,17 +28,23 @@ pub(crate) fn amend(
     if matches!(status, Status::Succeeded | Status::Cancelled) {
         return Err(Refusal::RunEnded(status));
     }
-    let mut refit = Refit::new(run, revision, evaluator, false, now);
+    let mut refit = Refit::new(Kind::Amendment, run, revision, evaluator, now);
     let diff = Diff::between(run, &refit.after);
-    let findings = gates::review(run, &refit.after, &diff, evaluator, now);
-    if !findings.weakened.is_empty() {
-        return Err(Refusal::WeakensGate(findings.weakened.into_iter().collect()));
-    }
+    let findings = gates::review(Kind::Amendment, run, &refit.after, &diff, evaluator, now)?;
     if let Some(step) = rejection(run).filter(|_| status == Status::Failed) {
         return Err(Refusal::Rejected { step: step.to_string() });
     }
     if !refit.misfits.is_empty() {
         return Err(Refusal::DoesNotFit(refit.misfits));
+    }
+    let is_stopping = |gate: &Site| {
+        let mut around = gate.outwards().map(|site| run.state.instance(site.name()));
+        around.any(|group| group.phase == Phase::Running && group.closing.is_some())
+    };
+    if status != Status::Failed && findings.void.iter().chain(&findings.to_ask).any(is_stopping) {
+        return Err(Refusal::Invalid(
+            "the run is stopping, so no gate can ask again; amend it once it has ended".into(),
+        ));
     }
     let void: Vec<_> = findings.void.iter().filter(|gate| ask_again(&mut refit, gate)).collect();
     for gate in &findings.to_ask {
@@ -43,10 +52,18 @@ pub(crate) fn amend(
     }
 
     let Refit { mut after, resets, rebounds, guarded, .. } = refit;
+    let withdrawn = withdrawals(run, &after);
+    let retried = (status == Status::Failed).then(|| retry_resets(&after));
+    for (path, how) in retried.iter().flatten() {
+        after.state.reset(path, *how, now);
+    }
+    // Going on after an undo voids approvals too.
+    let void = void.iter().map(|gate| gate.name().to_string()).chain(lost_approvals(&run.state, &after));
+    let void_approvals: Vec<_> = void.collect::<IndexSet<_>>().into_iter().collect();
     let changes = diff.sentences(run, &after);
     let needs_reason: Vec<_> = findings.guarded.into_iter().chain(guarded).collect();
+
     let (via, by, reason) = (caller.via(), caller.by(), revision.reason.clone());
-    let void_approvals: Vec<String> = void.iter().map(|gate| gate.name().into()).collect();
     let voided = void_approvals.iter().map(|gate| format!("the approval of `{gate}` is void"));
     let mut events = vec![Event::RunAmended {
         plan: revision.plan_blob,
@@ -61,20 +78,18 @@ pub(crate) fn amend(
         reason: reason.clone(),
         by: by.clone(),
     }];
-    events.extend(rebounds);
-    let withdrawn = after
-        .state
-        .tasks
-        .values()
-        .filter(|task| task.is_void && !task.status.has_ended() && !run.state.tasks[&task.id].is_void);
-    events.extend(withdrawn.map(|task| Event::TaskCancelled { task: task.id, cause: Withdrawal::Amended }));
-    if status == Status::Failed {
-        let resets = retry_resets(&after);
-        resets.iter().for_each(|(path, how)| after.state.reset(path, *how, now));
-        events.push(Event::RunRetried { via, resets, reason, by });
-    }
+    events.extend(rebounds.into_iter().chain(withdrawn));
+    events.extend(retried.map(|resets| Event::RunRetried { via, resets, reason, by }));
     let repair = Repair { changes, void_approvals, needs_reason, ..Repair::default() }.with_steps_of(&after);
     Ok((run.stamp(events, &caller.actor, now), repair))
+}
+
+/// Ends the open tasks that the amendment makes void.
+fn withdrawals(before: &Run, after: &Run) -> Vec<Event> {
+    let void =
+        after.state.tasks.values().filter(|task| task.is_void && !before.state.tasks[&task.id].is_void);
+    let open = void.filter(|task| !task.status.has_ended());
+    open.map(|task| Event::TaskCancelled { task: task.id, cause: Withdrawal::Amended }).collect()
 }
 
 /// Has a gate ask afresh, unless all that it guards has already happened. Says whether it does.
@@ -88,8 +103,9 @@ fn ask_again(refit: &mut Refit, gate: &Site) -> bool {
     }
     let finished = gate.outwards().skip(1).filter(|group| state.instance(group.name()).phase.is_done());
     let finished: Vec<_> = finished.map(|group| group.path().clone()).collect();
-    let is_approved = instance.approved.is_some();
+    let is_hitl = instance.approved.is_some()
+        || (instance.phase == Phase::Asking && gate.step().is_some_and(|step| step.hitl));
     finished.iter().for_each(|group| refit.reset(group, Reset::Reopen));
-    refit.reset(gate.path(), if is_approved { Reset::Reapprove } else { Reset::NewRound });
+    refit.reset(gate.path(), if is_hitl { Reset::Reapprove } else { Reset::NewRound });
     true
 }

@@ -6,6 +6,7 @@ use crate::actor::Caller;
 use crate::ids::ActorId;
 use crate::run::{Refusal, State};
 
+/// Whether the caller may claim or sign the task.
 pub(crate) fn check_may_act(state: &State, task: &Task, caller: &Caller) -> Result<(), Refusal> {
     check_standing(task, caller)?;
     check_independent(state, task, &caller.actor, &caller.identity.name)?;
@@ -14,6 +15,14 @@ pub(crate) fn check_may_act(state: &State, task: &Task, caller: &Caller) -> Resu
     }
     check_addressed(task, caller)?;
     check_not_held(task, caller)
+}
+
+/// Whether the caller may reject the task or send the work back. A signer who then finds a fault still may.
+pub(super) fn check_may_object(state: &State, task: &Task, caller: &Caller) -> Result<(), Refusal> {
+    match check_may_act(state, task, caller) {
+        Err(Refusal::AlreadySigned(_)) => Ok(()),
+        verdict => verdict,
+    }
 }
 
 /// Handing a task on is for those who could answer it themselves, four eyes aside.

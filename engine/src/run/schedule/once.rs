@@ -3,7 +3,7 @@
 use serde_json::Value;
 use shadow_journal::Digest;
 
-use super::slot::SlotId;
+use super::slot::{Halt, SlotId};
 use super::{Effect, OnceKey, Scheduler};
 use crate::ids::RunId;
 use crate::run::{Event, Phase, Source, StepPath};
@@ -62,8 +62,8 @@ impl Scheduler {
                 id,
                 format!("`once` has the same key as `{holder}`, which this step is part of"),
             );
-        } else if !holding.begun && !holding.in_doubt {
-            // The holder was sent back, and may not come to want the key again.
+        } else if !holding.in_doubt && (!holding.begun || self.is_held_back_by(&holder, id)) {
+            // A holder that was sent back may not come to want the key again, and one held back never could.
             self.record_for(id, Event::StepReleased { step: holder, once: key });
         } else {
             self.awaiting_key.entry(key).or_default().push(id);
@@ -72,10 +72,21 @@ impl Scheduler {
         true
     }
 
+    /// Whether `holder` is an `always` step whose next attempt waits for `id` to end.
+    fn is_held_back_by(&self, holder: &StepPath, id: SlotId) -> bool {
+        self.by_path.get(holder).is_some_and(|&holder| {
+            matches!(self.instance(holder).phase, Phase::Pending | Phase::Delayed(_))
+                && self.is_held_back(holder)
+                && self.outwards(id).any(|group| Some(group) == self.slots[holder].parent)
+        })
+    }
+
     pub(super) fn key_looked_up(&mut self, id: SlotId, key: Digest, found: OnceKey) {
         let step = self.path(id);
         self.slots[id].once = None;
         match found {
+            // Its group has begun to stop since, and only clean-up may begin in such a group.
+            _ if self.halt_of(id) != Halt::No => {}
             // Another step of this run took it since, so the answer is out of date.
             OnceKey::Free if self.run.state.once_holders.contains_key(&key) => {}
             OnceKey::Held { run, .. } if run == self.run.state.id => {}

@@ -19,11 +19,12 @@ impl Scheduler {
         if let (Some((graph, index)), Some(frame)) =
             (slot.site.position(), slot.parent.and_then(|it| self.frame(it)))
         {
-            let needs = graph.parents(index).iter().map(|&need| &self.slots[frame.children[need]]);
-            let met = slot.needs_met
-                + needs.clone().skip(slot.needs_met).take_while(|need| need.is_cleared).count();
+            let needs = graph.parents(index);
+            let slot_of = |&need: &usize| &self.slots[frame.children[need]];
+            let unmet = needs[slot.needs_met..].iter().map(slot_of);
+            let met = slot.needs_met + unmet.take_while(|need| need.is_cleared).count();
             let is_waiting = met < needs.len() || (slot.awaits_verdict && frame.ordinary_uncleared > 0);
-            let is_barred = !is_waiting && needs.clone().any(|need| need.is_barred);
+            let is_barred = !is_waiting && needs.iter().map(slot_of).any(|need| need.is_barred);
             (self.slots[id].needs_met, self.slots[id].is_barred) = (met, is_barred);
             if is_waiting {
                 return;
@@ -44,6 +45,7 @@ impl Scheduler {
         }
         if !self.is_free_to_start(id) {
             self.slots[id].is_queued = false;
+            self.instance(id).reservation().into_iter().for_each(|key| self.wake_those_awaiting(key));
             return;
         }
         if self.slots[id].is_queued {
@@ -78,18 +80,21 @@ impl Scheduler {
         }
     }
 
-    /// An `always` step of a stopping group waits for the undos.
     fn is_free_to_start(&self, id: SlotId) -> bool {
-        let slot = &self.slots[id];
-        let is_held_back = slot.parent.is_some_and(|group| {
-            let has_its_turn = self.frame(group).is_some_and(|frame| matches!(frame.stage, Stage::Always));
-            slot.site.is_always() && !has_its_turn && self.halt_inside(group) != Halt::No
-        });
         // Clean-up goes ahead even in a group whose own needs were taken back.
         let mut up_to_cleanup = self.outwards(id).take_while(|&at| !self.slots[at].site.is_cleanup());
-        !is_held_back
-            && slot.is_ready
+        !self.is_held_back(id)
+            && self.slots[id].is_ready
             && up_to_cleanup.all(|at| self.slots[self.slots[at].parent.unwrap_or(at)].is_ready)
+    }
+
+    /// An `always` step of a stopping group waits for the other steps and the undos.
+    pub(super) fn is_held_back(&self, id: SlotId) -> bool {
+        let slot = &self.slots[id];
+        slot.parent.is_some_and(|group| {
+            let has_its_turn = self.frame(group).is_some_and(|frame| matches!(frame.stage, Stage::Always));
+            slot.site.is_always() && !has_its_turn && self.halt_inside(group) != Halt::No
+        })
     }
 
     pub(super) fn wait_until(&mut self, id: SlotId, until: Time) {

@@ -1,0 +1,1 @@
+//! Steps that run as another OS user.
