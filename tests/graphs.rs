@@ -1,7 +1,7 @@
 //! Whole workflow graphs as shell steps, run unbroken and killed again and again.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -34,9 +34,7 @@ struct Task {
 
 impl Graph {
     fn real(name: &str) -> Self {
-        let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("shared");
-        let shared = std::env::var_os("SHARED_DIR").map_or_else(beside, PathBuf::from);
-        let path = shared.join(format!("dags/{name}.json"));
+        let path = crate::support::shared(&format!("dags/{name}.json"));
         let bytes = std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         serde_json::from_slice(&bytes).unwrap()
     }

@@ -192,6 +192,12 @@ impl Drop for Desk {
     }
 }
 
+/// A file of the public test data, which lies in `SHARED_DIR` or beside the checkout.
+pub(crate) fn shared(name: &str) -> PathBuf {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("shared");
+    std::env::var_os("SHARED_DIR").map_or_else(beside, PathBuf::from).join(name)
+}
+
 /// The id of a run or a task.
 #[track_caller]
 pub(crate) fn id(of: &Value) -> &str {

@@ -80,7 +80,8 @@ impl World {
         let vars: Value = plan.vars.iter().map(|(name, var)| (name.clone(), var.default.clone())).collect();
         let (sources, recipe_dir) = Default::default();
         let (plan_blob, reason) = (Digest::of(text.as_bytes()), "a typo".into());
-        let revision = Revision { plan, plan_blob, sources, recipe_dir, vars: vars.into(), reason };
+        let revision =
+            Revision { request: None, plan, plan_blob, sources, recipe_dir, vars: vars.into(), reason };
         self.revisions.push(revision.clone());
         Ok(revision)
     }
