@@ -20,22 +20,21 @@ def wrap(adapter_class: type) -> None:
     if broker_class is None:
         raise ImportError("OpenOPC's ExternalAgentBroker is not defined")
     if not getattr(broker_class, _WRAPPED, False):
-        _deliver_from_the_start(broker_class)
+        _deliver_to_every_store(broker_class)
         _park_instead_of_launching(broker_class, adapter_class)
         setattr(broker_class, _WRAPPED, True)
 
 
-def _deliver_from_the_start(broker_class: Any) -> None:
-    """A restarted host may never park again, and is still owed its results."""
-    original = broker_class.__init__
+def _deliver_to_every_store(broker_class: Any) -> None:
+    """A restarted host may never park again, and is still owed its results. It also rebinds the store later."""
+    original = broker_class.__setattr__
 
-    @functools.wraps(original)
-    def initialize(broker: Any, *arguments: Any, **keywords: Any) -> None:
-        original(broker, *arguments, **keywords)
-        if broker.store is not None:
-            _delivery.ensure_running(broker.store)
+    def set_attribute(broker: Any, name: str, value: Any) -> None:
+        original(broker, name, value)
+        if name == "store" and value is not None:
+            _delivery.ensure_running(value)
 
-    broker_class.__init__ = initialize
+    broker_class.__setattr__ = set_attribute
 
 
 def _park_instead_of_launching(broker_class: Any, adapter_class: type) -> None:
@@ -51,6 +50,8 @@ def _park_instead_of_launching(broker_class: Any, adapter_class: type) -> None:
         _delivery.ensure_running(broker.store)
         # The task as prepared for launch has the upstream context in its description.
         brief = (given.get("launch_task") or given["task"]).description
-        return await park(given["task"], brief, broker.store)
+        result = await park(given["task"], brief, broker.store)
+        _delivery.hold_back(given["task"].id)
+        return result
 
     broker_class._run_monitored_process = launch

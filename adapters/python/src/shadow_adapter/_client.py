@@ -26,7 +26,6 @@ class Artifact(TypedDict):
 class ShadowTask(TypedDict):
     id: str
     opc_task_id: str
-    opc_project_id: str
     opc_work_item_id: str
     opc_metadata: dict[str, Any]
     extra_metadata: dict[str, Any]

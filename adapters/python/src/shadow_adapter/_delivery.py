@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import itertools
 import logging
 import weakref
 from collections.abc import Iterator
@@ -17,7 +16,20 @@ from ._host import Store
 _log = logging.getLogger("shadow_adapter")
 
 _ROUNDS_BETWEEN_CHORES = 15
+# The chores read every open task, so a server that has many is asked less often.
+_OPEN_TASKS_PER_EXTRA_ROUND = 100
 _loops: "weakref.WeakKeyDictionary[Store, asyncio.Task[None]]" = weakref.WeakKeyDictionary()
+_just_parked: set[str] = set()
+
+
+def hold_back(task_id: str) -> None:
+    """After it has recorded a park, the host saves its copy of the task once more, which would erase a result."""
+    _just_parked.add(task_id)
+    asyncio.get_running_loop().call_later(_pause_seconds(), _just_parked.discard, task_id)
+
+
+def _pause_seconds() -> float:
+    return float(_settings.get("SHADOW_POLL_SECONDS", "2"))
 
 
 def ensure_running(store: Store) -> None:
@@ -28,7 +40,7 @@ def ensure_running(store: Store) -> None:
     running = _loops.get(store)
     if running is None or running.done() or running.get_loop().is_closed():
         # In an empty context, so that it inherits nothing from the attempt that happened to start it.
-        loop = _Delivery(store).run(float(_settings.get("SHADOW_POLL_SECONDS", "2")))
+        loop = _Delivery(store).run(_pause_seconds())
         _loops[store] = event_loop.create_task(loop, name="shadow deliveries", context=contextvars.Context())
 
 
@@ -37,20 +49,21 @@ class _Delivery:
         # Weak, so that the loop ends with the store.
         self._store = weakref.ref(store)
         self._is_account_settled = False
+        self._rounds_until_chores = 0
         self._troubles: dict[str, str] = {}
 
     async def run(self, pause_seconds: float) -> None:
-        for number in itertools.count():
-            if self._store() is None:
-                return
+        while self._store() is not None:
             with self._surviving("cannot collect results"):
-                await self._round(with_chores=number % _ROUNDS_BETWEEN_CHORES == 0)
+                await self._round()
             await asyncio.sleep(pause_seconds)
 
-    async def _round(self, *, with_chores: bool) -> None:
+    async def _round(self) -> None:
         store = self._store()
         if store is None or not getattr(store, "is_ready", True):
             return
+        with_chores = self._rounds_until_chores == 0
+        self._rounds_until_chores = _ROUNDS_BETWEEN_CHORES if with_chores else self._rounds_until_chores - 1
         connection = Connection.from_settings()
         if with_chores and connection.uses_own_account and not self._is_account_settled:
             with self._surviving("cannot set up the adapter's account"):
@@ -64,7 +77,9 @@ class _Delivery:
             await self._withdraw_cancelled(client, store)
 
     async def _withdraw_cancelled(self, client: Client, store: Store) -> None:
-        for shadow in await asyncio.to_thread(client.open_tasks):
+        open_tasks = await asyncio.to_thread(client.open_tasks)
+        self._rounds_until_chores += len(open_tasks) // _OPEN_TASKS_PER_EXTRA_ROUND
+        for shadow in open_tasks:
             with self._surviving(f"cannot withdraw shadow task {shadow['id']}"):
                 if await _writeback.is_cancelled(store, shadow):
                     await asyncio.to_thread(client.cancel, shadow, "cancelled in OpenOPC")
@@ -83,6 +98,8 @@ class _Delivery:
 
 
 async def _deliver(client: Client, store: Store, shadow: ShadowTask) -> None:
+    if shadow["opc_task_id"] in _just_parked:
+        return
     try:
         await _writeback.write(store, shadow, lambda: asyncio.to_thread(_result.fetch, client, shadow))
     except _writeback.NotYet:

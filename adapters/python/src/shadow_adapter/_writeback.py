@@ -75,7 +75,7 @@ def _check_is_waiting(task: Task | None, item: WorkItem | None, shadow: ShadowTa
         raise Unwanted("its work item is gone")
     if item is not None and item.phase in _ENDED_PHASES:
         raise Unwanted(f"its work item is already {item.phase.value}")
-    if task.status in _BUSY_STATUSES:
+    if task.status in _BUSY_STATUSES or (item is not None and item.phase == "running"):
         raise NotYet
 
 
