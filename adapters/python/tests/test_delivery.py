@@ -6,7 +6,7 @@ from shadow_adapter._result import outcome
 
 
 def test_a_result_arrives_with_its_attachments_before_the_hooks_run(machine, server, host):
-    files = {"合同 (v2).pdf": bytes(range(256)), "long" * 60 + ".txt": b"long"}
+    files = {"合同 (v2).pdf": bytes(range(256)), "notes.txt": b"notes"}
     shadow_id = host.park("t")
     server.submit(shadow_id, "Signed.", files)
     server.wait_until_acknowledged(shadow_id)

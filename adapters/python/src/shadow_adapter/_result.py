@@ -10,8 +10,6 @@ from ._client import Client, ShadowTask
 from ._errors import EngineError
 from ._files import write_whole
 
-_LONGEST_NAME_BYTES = 240
-
 
 def outcome(shadow: ShadowTask) -> Literal["done", "failed", "cancelled"]:
     if shadow["status"] == "cancelled":
@@ -65,8 +63,5 @@ def _save_attachments(client: Client, shadow: ShadowTask) -> list[dict[str, str]
 
 
 def _file_name(path: str) -> str:
-    """One component that stays inside its folder. A long one keeps its unique start and its extension."""
-    name = re.sub(r"[^\w.-]", "_", Path(path.replace("\\", "/")).name).lstrip(".").encode() or b"_"
-    if len(name) > _LONGEST_NAME_BYTES:
-        name = name[: _LONGEST_NAME_BYTES // 2] + name[-_LONGEST_NAME_BYTES // 2 :]
-    return name.decode(errors="ignore")
+    """One component, which stays inside its folder whatever the server sends."""
+    return re.sub(r"[^\w.-]", "_", Path(path.replace("\\", "/")).name).lstrip(".") or "_"
