@@ -59,6 +59,12 @@ impl Credentials {
                 return Err(format!("SHADOW_JWT_ALGORITHM cannot be `{other}`; it is HS256, HS384 or HS512"));
             }
         };
+        let seconds = (setting::<f64>("SHADOW_JWT_EXPIRE_HOURS")?.unwrap_or(24.0) * 3600.0).round();
+        if !seconds.is_finite() || seconds < 1.0 {
+            return Err(
+                "SHADOW_JWT_EXPIRE_HOURS must be a number that gives a login at least a second".into()
+            );
+        }
         let mut validation = Validation::new(algorithm);
         validation.leeway = 0;
         let unusable = |error| format!("the JWT secret cannot be used: {error}");
@@ -68,8 +74,7 @@ impl Credentials {
             home_key,
             validation,
             algorithm,
-            login_seconds: (setting::<f32>("SHADOW_JWT_EXPIRE_HOURS")?.map_or(24.0, f64::from) * 3600.0)
-                .round() as i64,
+            login_seconds: seconds as i64,
             ignores_placeholder,
         })
     }

@@ -142,9 +142,10 @@ pub(super) async fn token(context: &Context, command: TokenCommand) -> Exit {
     let engine = context.engine().await?;
     let (shown, tokens) = match command {
         TokenCommand::Create { name, label } => {
-            let (caller, secret) = (context.caller().await?, Token::new_secret());
+            let caller = context.caller().await?;
             let account = engine.account_for(&caller, &name).await?;
-            let mut token = json!(engine.create_token(&caller, &account, (&secret, &label), None).await?);
+            let (token, secret) = engine.create_token(&caller, &account, &label, None).await?;
+            let mut token = json!(token);
             token["token"] = json!(secret);
             if context.flags.json {
                 output::json(&token)?

@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use axum::serve::ListenerExt;
 use clap::Args;
@@ -14,6 +15,9 @@ use super::{Exit, output};
 use crate::config::{self, setting};
 use crate::credentials::Credentials;
 use crate::rest::{self, App};
+
+/// How long a drain waits for requests once the steps have ended. A client that has stalled never finishes.
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub(super) struct ServeArgs {
@@ -50,6 +54,8 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Exit {
             "open registration: anyone may register, the first is admin, and any account may take any `shadow` task"
         );
     }
+    let _drafts =
+        rest::share_drafts(engine.folder()).map_err(|error| format!("cannot take uploads: {error}"))?;
     let supervisor = Supervisor::start(engine, context.config.claim_lease()).await?;
     let app = App::new(
         engine.clone(),
@@ -79,7 +85,10 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Exit {
 
     stop.await;
     tracing::info!("draining: running steps may end, and nothing new starts");
-    let drained = async { tokio::join!(supervisor.drain(), servers.join_all()) };
+    let drained = async {
+        supervisor.drain().await;
+        _ = tokio::time::timeout(LAST_REQUESTS, servers.join_all()).await;
+    };
     tokio::select! {
         _ = drained => tracing::info!("stopped"),
         () = tokio::time::sleep(context.config.drain_timeout()) => leave("the drain timed out"),

@@ -111,6 +111,7 @@ async fn log_in(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     Body(login, _): Body<Login>,
 ) -> Reply<Json<Session>> {
+    let _turn = app.throttle.turn().await;
     app.throttle.charge(&login.username, peer.ip(), Instant::now()).map_err(Problem::too_many)?;
     let account = app.engine.log_in(&login.username, &login.password).await?;
     let account =
@@ -213,12 +214,8 @@ async fn create_token(
     Body(new, key): Body<NewToken>,
 ) -> Reply<(StatusCode, Json<CreatedToken>)> {
     let account = app.engine.account_for(&caller, new.username.as_deref().unwrap_or(caller.id())).await?;
-    // A repeat must get the same token, and none is stored.
-    let token = key.seed(&app, caller.id()).map_or_else(Token::new_secret, Token::secret_from);
-    let about = app
-        .engine
-        .create_token(&caller, &account, (&token, &new.label), key.request(&app, caller.id()))
-        .await?;
+    let request = key.request(&app, caller.id()).zip(key.seed(&app, caller.id()));
+    let (about, token) = app.engine.create_token(&caller, &account, &new.label, request).await?;
     Ok((StatusCode::CREATED, Json(CreatedToken { about, token })))
 }
 

@@ -21,8 +21,8 @@ use super::extract::{Auth, Query, authenticate};
 use super::{App, Problem, Reply, Route, Shared};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
-/// How soon a stream ends after its token has stopped working.
-const RECHECK_EVERY: Duration = Duration::from_secs(10);
+/// How soon a stream ends after its reader has lost the right to it.
+const RECHECK_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -68,7 +68,7 @@ async fn follow(
             // A first line sends the headers off at once, and tells a browser how soon to come back.
             let events =
                 tokio_stream::once(Ok(sse::Event::default().retry(Duration::from_secs(1)))).chain(events);
-            let events = futures_util::StreamExt::take_until(events, until_dismissed(app, headers));
+            let events = futures_util::StreamExt::take_until(events, until_dismissed(app, run, headers));
             Ok((
                 [("x-accel-buffering", "no")],
                 Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)),
@@ -111,11 +111,12 @@ fn until_ended(
     )
 }
 
-async fn until_dismissed(app: Arc<App>, headers: HeaderMap) {
+async fn until_dismissed(app: Arc<App>, run: RunId, headers: HeaderMap) {
     let is_welcome = async {
         loop {
             tokio::time::sleep(RECHECK_EVERY).await;
-            if authenticate(&app, &headers).await.is_err() {
+            let Ok(caller) = authenticate(&app, &headers).await else { return };
+            if app.engine.find_run_for(&caller, &run.to_string()).await.is_err() {
                 return;
             }
         }

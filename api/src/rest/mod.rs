@@ -31,6 +31,7 @@ use shadow_core::{Caller, Engine, LoadedRun, Supervisor, TaskAct, TaskId};
 use self::error::Problem;
 use self::route::Route;
 use self::throttle::Throttle;
+pub(crate) use self::upload::share_drafts;
 use crate::credentials::Credentials;
 
 type Reply<T> = Result<T, Problem>;

@@ -277,11 +277,15 @@ async fn fork(
     Body(asked, key): Body<Fork>,
 ) -> Reply<(StatusCode, Json<RunView>)> {
     let (mut original, Fork { from, revision }) = (app.run(&caller, &id).await?, asked);
+    let request = key.request(&app, caller.id());
+    if let Some(first) = app.engine.first_run_for(request.as_ref()).await? {
+        return Ok((StatusCode::CREATED, carried_on(&app, first, &wait).await?));
+    }
     let recipe =
         if let Some(name) = &revision.recipe { Some(app.recipe(&caller, name).await?) } else { None };
     let mut change = Change::default();
     (change.recipe, change.vars, change.reason) = (recipe.as_ref(), revision.vars.given(), revision.reason);
-    change.request = key.request(&app, caller.id());
+    change.request = request;
     let (fork, _) = app.engine.fork(&mut original, &caller, &from, &change).await?;
     Ok((StatusCode::CREATED, carried_on(&app, fork, &wait).await?))
 }

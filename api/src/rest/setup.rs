@@ -41,7 +41,16 @@ impl App {
         self.setup_token().insert(Digest::of(&rand::random::<[u8; 32]>()).to_string()).clone()
     }
 
+    /// An admin made in any other way closes the link too.
+    async fn close_setup_if_done(&self) -> Reply<()> {
+        if self.engine.has_admin().await? {
+            *self.setup_token() = None;
+        }
+        Ok(())
+    }
+
     async fn set_up(&self, Setup { token, username, password }: Setup) -> Reply<Account> {
+        self.close_setup_if_done().await?;
         let taken = self.setup_token().take_if(|expected| is_same(expected, &token));
         taken.ok_or_else(|| {
             Problem::new(StatusCode::FORBIDDEN, "this setup link is unknown, or has been used")
@@ -68,12 +77,13 @@ pub(super) struct Link {
     token: String,
 }
 
-pub(super) async fn form(State(app): Shared, Query(link): Query<Link>) -> Response {
+pub(super) async fn form(State(app): Shared, Query(link): Query<Link>) -> Reply<Response> {
+    app.close_setup_if_done().await?;
     let token = app.setup_token().clone().filter(|expected| is_same(expected, &link.token));
-    match token {
+    Ok(match token {
         Some(token) => page(StatusCode::OK, &include_str!("setup_form.html").replace("{token}", &token)),
         None => page(StatusCode::FORBIDDEN, "<p>This setup link is unknown, or has been used.</p>"),
-    }
+    })
 }
 
 pub(super) async fn submit_form(State(app): Shared, request: Request) -> Reply<Response> {

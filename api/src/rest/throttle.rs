@@ -7,10 +7,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use shadow_journal::Digest;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Each counter allows its number of failures in this time, and no more at once.
 const PERIOD: Duration = Duration::from_secs(60);
 const TIDY_ABOVE: usize = 10_000;
+/// Well under what a counter allows, or good logins that come together would use it up with their payments.
+const TURNS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Counter {
@@ -26,9 +29,17 @@ impl Counter {
     }
 }
 
-/// For each counter, the time by which its failures will have been paid off.
-#[derive(Default)]
-pub(super) struct Throttle(Mutex<HashMap<Counter, Instant>>);
+pub(super) struct Throttle {
+    /// For each counter, the time by which its failures will have been paid off.
+    debts: Mutex<HashMap<Counter, Instant>>,
+    turns: Semaphore,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        Self { debts: Mutex::default(), turns: Semaphore::new(TURNS) }
+    }
+}
 
 fn counters(name: &str, peer: IpAddr) -> [Counter; 3] {
     let name = Digest::of(name.trim().to_lowercase().as_bytes());
@@ -37,7 +48,12 @@ fn counters(name: &str, peer: IpAddr) -> [Counter; 3] {
 
 impl Throttle {
     fn debts(&self) -> MutexGuard<'_, HashMap<Counter, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.debts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A login holds this from before its charge until after its refund.
+    pub(super) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.acquire().await.ok()
     }
 
     /// Fails with how long to wait.

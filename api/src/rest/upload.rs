@@ -1,6 +1,8 @@
 //! The body of an answer to a task: multipart, url-encoded or JSON. Files stream to disk, never into memory.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
 
 use axum::extract::multipart::{Field, MultipartError};
 use axum::extract::{FromRequest, Multipart, Request};
@@ -13,6 +15,18 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use super::{App, Problem, Reply, extract};
+
+const DRAFTS: &str = "uploads";
+
+/// Deletes the drafts that a killed server left, unless another is running. Keep the lock while serving.
+pub(crate) fn share_drafts(home: &Path) -> std::io::Result<File> {
+    let lock = File::create(home.join(DRAFTS).with_extension("lock"))?;
+    if lock.try_lock().is_ok() {
+        _ = std::fs::remove_dir_all(home.join(DRAFTS));
+        lock.unlock()?;
+    }
+    lock.lock_shared().map(|()| lock)
+}
 
 /// An answer as JSON.
 #[derive(Deserialize, JsonSchema)]
@@ -136,7 +150,7 @@ impl Upload {
     async fn take_file(&mut self, app: &App, name: String, part: &mut Field<'_>) -> Reply<()> {
         let (limits, count, mut size) = (app.engine.limits(), self.drafts.len() + 1, 0);
         limits.check_attachment(&name, size, (count, self.file_bytes)).map_err(Problem::bad_request)?;
-        let folder = app.engine.folder().join("uploads");
+        let folder = app.engine.folder().join(DRAFTS);
         let draft = std::fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(&folder));
         let (file, path) = draft.map_err(Problem::internal)?.into_parts();
         let mut file = tokio::fs::File::from_std(file);

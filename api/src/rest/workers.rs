@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use shadow_core::{Caller, Error, TaskAct};
 use tokio::time::{Instant, timeout_at};
 
 use super::decisions::{Decided, decide, decided};
-use super::extract::{Auth, Body, Query, Wait};
+use super::extract::{Auth, Body, Query, Wait, authenticate};
 use super::inherited::Claim;
 use super::{App, Problem, Reply, Route, Shared};
 
@@ -50,8 +50,9 @@ struct Offer {
 
 async fn lease(
     State(app): Shared,
-    Auth(caller): Auth,
+    Auth(mut caller): Auth,
     Query(wait): Query<Wait>,
+    headers: HeaderMap,
     Body(offer, _): Body<Offer>,
 ) -> Reply<Response> {
     let lease = offer.lease.map_or(DEFAULT_LEASE, |lease| lease.0);
@@ -64,11 +65,11 @@ async fn lease(
             return Ok(task.into_response());
         }
         _ = timeout_at(until.min(Instant::now() + LOOK_EVERY), news.changed()).await;
-        // An account that was disabled while it waited must get no more work.
-        let is_active = app.engine.account_by_id(caller.id()).await?.is_some_and(|account| account.is_active);
-        if Instant::now() >= until || !is_active || app.supervisor.draining().is_cancelled() {
+        if Instant::now() >= until || app.supervisor.draining().is_cancelled() {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
+        // While it waited, it may have lost its token or a role.
+        caller = authenticate(&app, &headers).await?;
     }
 }
 

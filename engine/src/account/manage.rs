@@ -74,18 +74,18 @@ impl Engine {
         let maker = if let Origin::Admin(caller) = origin { Some(caller) } else { None };
         let has_registered = matches!(origin, Origin::Registration);
         loop {
+            // Read before the key, so that a repeat which finds the name taken also finds the first result.
             let is_taken = self.account_named(name).await?.is_some();
+            let (actor, first) = (self.actor_named(name).await?, !self.has_accounts().await?);
             if let Some(id) = self.first_result_of(new.request.as_ref()).await? {
                 return self.account_by_id(&id).await?.ok_or(Error::NoAccount(id));
             }
-            // Whoever has acted under this name keeps their actor, so that four eyes still knows them.
-            let actor = self.actor_named(name).await?;
             if is_taken {
                 return Err(Refusal::NameTaken(name.into()).into());
             }
+            // Whoever has acted under this name keeps their actor, so that four eyes still knows them.
             let id = actor.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), ToString::to_string);
             // A registrant who took such a name would inherit its runs and tasks.
-            let first = !self.has_accounts().await?;
             if has_registered && actor.is_some() && !first {
                 return Err(Refusal::NameTaken(name.into()).into());
             }

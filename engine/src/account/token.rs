@@ -26,35 +26,33 @@ pub struct Token {
 impl Token {
     /// What every token starts with, which tells it from a login's JWT and lets scanners find a leaked one.
     pub const PREFIX: &str = "sen_";
-
-    pub fn new_secret() -> String {
-        Self::secret_from(Digest::of(&rand::random::<[u8; 32]>()))
-    }
-
-    /// For a secret that has to be made again when its request is repeated. `seed` must be unguessable.
-    pub fn secret_from(seed: Digest) -> String {
-        format!("{}{seed}", Self::PREFIX)
-    }
 }
 
 impl Engine {
-    /// Makes `secret` a token of the account, which is the caller's own unless they are an admin.
+    /// A new token and its secret. The account is the caller's own unless they are an admin.
+    ///
+    /// No secret is stored, so a request comes with a seed that is unguessable, and the same for each repeat.
     pub async fn create_token(
         &self,
         caller: &Caller,
         account: &Account,
-        (secret, label): (&str, &str),
-        request: Option<Request>,
-    ) -> Result<Token, Error> {
+        label: &str,
+        request: Option<(Request, Digest)>,
+    ) -> Result<(Token, String), Error> {
         check_may_manage(caller)?;
         if account.id != caller.id() {
             check_administers(caller)?;
         }
+        let (request, seed) = request.unzip();
+        let seed = seed.unwrap_or_else(|| Digest::of(&rand::random::<[u8; 32]>()));
+        // With the id in it, a key that is used again after its window gives another secret.
+        let secret = |id: &str| format!("{}{}", Token::PREFIX, Digest::of(format!("{seed}{id}").as_bytes()));
         let id = loop {
             if let Some(first) = self.first_result_of(request.as_ref()).await? {
                 break first;
             }
-            let (token, hash) = (uuid::Uuid::new_v4().to_string(), Digest::of(secret.as_bytes()));
+            let token = uuid::Uuid::new_v4().to_string();
+            let hash = Digest::of(secret(&token).as_bytes());
             let (via, request, label) = (caller.via(), request.clone(), label.into());
             let created = Event::TokenCreated { token: token.clone(), hash, via, request, label };
             match self.append_to(account, created.by(caller.id())?).await {
@@ -62,7 +60,7 @@ impl Engine {
                 appended => break appended.map(|()| token)?,
             }
         };
-        self.token(caller, &id).await
+        Ok((self.token(caller, &id).await?, secret(&id)))
     }
 
     /// All for an admin, and otherwise the caller's own.
@@ -85,10 +83,7 @@ impl Engine {
     /// By its id, a unique start of it, or the token itself.
     async fn token(&self, caller: &Caller, given: &str) -> Result<Token, Error> {
         let hash = Digest::of(given.as_bytes()).to_string();
-        let by_secret = self
-            .journal
-            .query("SELECT id FROM tokens WHERE hash = ? ORDER BY created_at DESC", &[hash.into()])
-            .await?;
+        let by_secret = self.journal.query("SELECT id FROM tokens WHERE hash = ?", &[hash.into()]).await?;
         let start = by_secret.first().and_then(|row| row.text(0)).unwrap_or(given);
         let mut found = self.tokens(caller).await?;
         found.retain(|token| !start.is_empty() && token.id.starts_with(start));
@@ -117,10 +112,9 @@ impl Engine {
         self.token(caller, &token.id).await
     }
 
-    /// The account that a token opens. A secret that was ever revoked stays so.
+    /// The account that a token opens.
     pub async fn account_of_token(&self, secret: &str) -> Result<Option<Account>, Error> {
-        let sql =
-            "id IN (SELECT account FROM tokens WHERE hash = ? GROUP BY account HAVING count(revoked_at) = 0)";
+        let sql = "id IN (SELECT account FROM tokens WHERE hash = ? AND revoked_at IS NULL)";
         Ok(self
             .accounts_where(Condition::new(sql, [Digest::of(secret.as_bytes()).to_string().into()]))
             .await?
