@@ -75,6 +75,7 @@ fn schemathesis_finds_no_server_error() {
     desk.write("fuzz/openapi.json", document.to_string());
     desk.write("fuzz/schemathesis.toml", SETTINGS);
 
+    let preparation = server.process.stderr_so_far().len();
     let mut command = Command::new("schemathesis");
     command.args([
         "run",
@@ -88,14 +89,14 @@ fn schemathesis_finds_no_server_error() {
         .args("--checks not_a_server_error --phases coverage,fuzzing --seed 1 --max-examples 20".split(' '));
     command.args("--max-time 60 --request-timeout 60 --suppress-health-check all --no-shrink".split(' '));
     command.current_dir(desk.path("fuzz")).env("no_proxy", "*").stdin(Stdio::null());
-    let report = Running::start(command).finish().exits(0);
-    println!("{}", report.stdout);
+    Running::start(command).finish().exits(0);
 
     fuzzer.get("users").is(200);
     let log = server.process.stderr_so_far();
     let faults: Vec<_> =
         log.lines().filter(|line| line.contains("\"ERROR\"") || line.contains("panicked")).collect();
     assert!(faults.is_empty(), "{faults:#?}");
-    assert!(log.contains(r#""route":"/api/v1/tasks/{id}/submit","status":200"#), "no real task was reached");
+    let is_done = |line: &str| line.contains("{id}") && line.contains(r#""status":200"#);
+    assert!(log[preparation..].lines().any(is_done), "no real id was used");
     crate::support::wait_until("the runs rest", || fuzzer.ids("runs?status=running").is_empty());
 }
