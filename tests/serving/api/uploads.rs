@@ -12,6 +12,8 @@ use crate::support::{Desk, id, list, wait_until};
 
 const MIB: usize = 1 << 20;
 
+type File<'a> = (&'a str, &'a [u8]);
+
 fn claimed(client: &Client) -> Value {
     let task = client.post("tasks", json!({"title": "Write"})).is(201);
     client.on_task(&task, "claim").is(200)
@@ -37,7 +39,7 @@ fn the_upload_settings_hold_and_a_refusal_leaves_nothing() {
     let (admin, task) = (&office.admin, claimed(&office.admin));
     office.admin.run_when(&json!({"id": task["run_id"]}), "awaiting_human");
     let (before, big) = (event_count(&office.desk), vec![b'x'; MIB + 1]);
-    let refused: [(&[(&str, &[u8])], &str); 4] = [
+    let refused: [(&[File], &str); 4] = [
         (&[("a.txt", &b"1"[..]); 4], "submission_files"),
         (&[("a.txt", &big)], "submission_file_bytes"),
         (&[("a.txt", &big[1..]), ("b.txt", &big[1..]), ("c.txt", b"1")], "submission_bytes"),
