@@ -75,7 +75,9 @@ async fn carried_on(app: &App, mut run: LoadedRun, wait: &Wait) -> Reply<Json<Ru
     Ok(Json(run.view()))
 }
 
+/// A misspelt `vars` must not start the run on its defaults.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct NewRun {
     /// The stem of a file in the server's folder of recipes.
     recipe: String,
