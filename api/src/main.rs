@@ -4,6 +4,7 @@ mod cli;
 mod config;
 mod credentials;
 mod examples;
+mod import;
 mod rest;
 
 use std::process::ExitCode;

@@ -11,6 +11,8 @@ use crate::ids::ActorId;
 pub enum Door {
     Cli,
     Rest,
+    /// It happened in another tool, whose records were imported.
+    Import,
 }
 
 /// How an actor was known.
@@ -24,6 +26,8 @@ pub enum Known {
     Password,
     /// By an API token.
     Token,
+    /// On the word of imported records.
+    Imported,
 }
 
 /// What a door knows about whoever is asking.
@@ -151,6 +155,10 @@ pub(crate) struct Via {
     pub(crate) known: Known,
     #[serde(default)]
     pub(crate) roles: Vec<String>,
+}
+
+impl Via {
+    pub(crate) const IMPORT: Self = Self { door: Door::Import, known: Known::Imported, roles: Vec::new() };
 }
 
 /// The erasable facts about who acted.

@@ -3,9 +3,10 @@
 use shadow_journal::ColumnType::{Integer, Text};
 use shadow_journal::{Changes, Digest, EventRef, NewEvent, Table, Value};
 
-use crate::actor::{Reach, Via, name_key};
+use crate::actor::{Person, Reach, Via, name_key};
 use crate::run::codec::{Object, events, parse};
 use crate::store::sole_hold;
+use crate::time::Time;
 use crate::{Error, Request, shadow, time};
 
 events! {
@@ -18,6 +19,9 @@ events! {
     PasswordSet = "account.password_set" {} { via: Option<Via>, replaces: bool } { hash: String }
     Changed = "account.changed"
         { via: Via } { roles: Option<Vec<String>>, is_active: Option<bool>, is_vetted: Option<bool> } {}
+    /// Who imported it, and what the Shadow Adapter knew it by if that could not be kept.
+    Imported = "account.imported"
+        { created_at: Time, via: Via } {} { old_id: Option<String>, old_name: Option<String>, by: Person }
     /// `hash` is the SHA-256 of the token, which is random and long.
     TokenCreated = "token.created"
         { token: String, hash: Digest, via: Via } { request: Option<Request> } { label: String }
@@ -64,6 +68,10 @@ pub(crate) const TOKENS: Table = Table {
     indexes: &["hash", "account"],
 };
 
+pub(super) fn account_hold(name_hash: &Digest) -> String {
+    format!("account:{name_hash}")
+}
+
 pub(crate) fn is_account_event(kind: &str) -> bool {
     Event::KINDS.contains(&kind)
 }
@@ -77,7 +85,7 @@ pub(crate) fn project(stored: EventRef<'_>, changes: &mut Changes) -> Result<(),
     let columns = match Event::decode(stored.kind, stored.data, stored.content)? {
         Event::Created { name_hash, roles, reach, first, request, name, email, display_name, .. } => {
             window(request, id);
-            changes.take(sole_hold(format!("account:{name_hash}"), id.into()));
+            changes.take(sole_hold(account_hold(&name_hash), id.into()));
             first.then(|| changes.take(sole_hold("first-account".into(), id.into())));
             vec![
                 ("name_key", name_key(&name).into()),
@@ -106,6 +114,7 @@ pub(crate) fn project(stored: EventRef<'_>, changes: &mut Changes) -> Result<(),
             ];
             changed.into_iter().filter_map(|(column, value)| Some((column, value?))).collect()
         }
+        Event::Imported { created_at, .. } => vec![("created_at", shadow::precise(created_at).into())],
         Event::TokenCreated { token, hash, request, label, .. } => {
             window(request, &token);
             let columns = [

@@ -1,6 +1,7 @@
 //! Accounts: actors who can prove who they are, by a password or an API token.
 
 mod event;
+mod import;
 mod manage;
 mod password;
 mod token;
@@ -14,6 +15,7 @@ pub use manage::{AccountChange, NewAccount};
 pub use token::Token;
 
 pub(crate) use event::{ACCOUNTS, TOKENS, is_account_event, project};
+pub(crate) use import::{Arrival, OldAccount, check_may_import};
 
 use crate::actor::{Caller, Door, Identity, Known, Reach, Standing, name_key};
 use crate::ids::ActorId;

@@ -90,6 +90,21 @@ impl Object {
     }
 }
 
+const IMPORTED: &str = "\"imported\":true}";
+
+/// Any type of event can be imported, so the mark is no event's own field: it is the last of its `data`.
+pub(crate) fn mark_imported(data: &mut String) {
+    data.pop();
+    if data != "{" {
+        data.push(',');
+    }
+    data.push_str(IMPORTED);
+}
+
+pub(crate) fn is_imported(data: &str) -> bool {
+    data.ends_with(IMPORTED)
+}
+
 /// Reads JSON that we stored. Its depth was bounded on the way in, and may exceed serde_json's default.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
     let mut reader = serde_json::Deserializer::from_str(json);

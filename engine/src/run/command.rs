@@ -32,7 +32,13 @@ impl Run {
             self.check_may_control(caller)?;
         }
         let events = match command {
-            Command::Task(task, act) => task::decide(self, caller, *task, act, now)?,
+            Command::Task(task, act) => {
+                let mut events = task::decide(self, caller, *task, act, now)?;
+                if state.is_undelivered && matches!(events[..], [Event::TaskAcknowledged { .. }]) {
+                    events.push(Event::TaskDelivered { task: *task });
+                }
+                events
+            }
             Command::Resolve { step, verdict, output, reason } => {
                 resolve::decide(self, caller, step, *verdict, output, reason)?
             }

@@ -13,6 +13,7 @@ use crate::data::Data;
 use crate::ids::{ActorId, RunId, TaskId};
 use crate::recipe::OnCrash;
 use crate::request::Request;
+use crate::shadow::{OldTimes, OldWords};
 use crate::status::{Status, TaskStatus};
 use crate::task::{Answer, Shown, Terms, Wording};
 use crate::time::Time;
@@ -135,6 +136,25 @@ events! {
     TaskExpired = "task.expired" { task: TaskId } {} {}
     TaskCancelled = "task.cancelled" { task: TaskId, cause: Withdrawal } {} {}
     TaskResumed = "task.resumed" { task: TaskId } {} {}
+
+    /// The task's row in the Shadow Adapter, and who imported it. `awaited`: its host has yet to get a result.
+    /// `undelivered`: that result is finished work, which the original failed to hand over.
+    TaskImported = "task.imported"
+        { task: TaskId, status: String, priority: i64, times: Arc<OldTimes>, via: Via }
+        { contractor: Option<String>, awaited: bool, undelivered: bool }
+        { row: Arc<OldWords>, by: Person }
+    /// A row of the original's audit log. `name` is that of its `contractor`.
+    TaskAuditImported = "task.audit_imported"
+        { task: TaskId, entry: i64, action: String, at: Time }
+        { contractor: Option<String> }
+        { details: Data, name: Option<String> }
+    /// A file that was submitted to the original.
+    TaskFileImported = "task.file_imported"
+        { task: TaskId, artifact: String, sha256: Digest, size: u64, at: Time }
+        { contractor: Option<String> }
+        { name: String, storage_path: String }
+    /// The host has acknowledged work that was `undelivered` when it was imported.
+    TaskDelivered = "task.delivered" { task: TaskId } {} {}
 }
 
 /// Why a step failed, or a group stops.
@@ -277,6 +297,10 @@ impl Event {
             | Self::TaskEscalated { task, .. }
             | Self::TaskExpired { task }
             | Self::TaskCancelled { task, .. }
+            | Self::TaskImported { task, .. }
+            | Self::TaskAuditImported { task, .. }
+            | Self::TaskFileImported { task, .. }
+            | Self::TaskDelivered { task }
             | Self::TaskResumed { task } => Some(*task),
             _ => None,
         }

@@ -52,6 +52,8 @@ pub(crate) struct State {
     pub(crate) is_task: bool,
     /// Stands for the host's own task, until the result is acknowledged.
     pub(crate) host_key: Option<Digest>,
+    /// It was imported with finished work that its host may never have got.
+    pub(crate) is_undelivered: bool,
 
     pub(crate) cancel_requested: bool,
     /// A forced cancel: no more clean-up.
@@ -92,6 +94,7 @@ impl State {
             request: None,
             is_task: false,
             host_key: None,
+            is_undelivered: false,
             cancel_requested: false,
             abandoned: false,
             output: Data::default(),

@@ -1,6 +1,7 @@
 //! The shadow view: tasks in the tables, fields and status words of OpenOPC Shadow Adapter.
 
 mod context;
+mod import;
 mod projection;
 mod query;
 mod stand_alone;
@@ -9,9 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use import::{ImportCount, ImportNote, ImportReport, OldData, OldRow};
 pub use query::ShadowFilter;
 pub use stand_alone::NewTask;
 
+pub(crate) use import::{OldTimes, OldWords, precise};
 pub(crate) use projection::{ARTIFACTS, AUDIT_LOG, CONTRACTORS, TASKS, project, project_contractor};
 
 use crate::ids::{RunId, TaskId};

@@ -8,6 +8,7 @@ use shadow_journal::{Changes, Digest, EventRef, Table, Value};
 use super::{DEFAULT_PROJECT, Host};
 use crate::engine::base_name;
 use crate::ids::TaskId;
+use crate::run::codec::is_imported;
 use crate::run::{Event, FileRef, StepPath, with_comment};
 use crate::task::{Terms, Wording};
 use crate::time;
@@ -59,6 +60,7 @@ pub(crate) const AUDIT_LOG: Table = Table {
         ("actor_id", Text),
         ("action", Text),
         ("details_json", Text),
+        ("imported_id", Integer),
         ("created_at", Text),
     ],
     indexes: &["shadow_task_id"],
@@ -111,6 +113,9 @@ pub(crate) fn project_contractor(id: &str, account: &Columns, changes: &mut Chan
 }
 
 pub(crate) fn project(task: TaskId, event: &Event, stored: EventRef<'_>, changes: &mut Changes) {
+    if is_imported(stored.data) {
+        return super::import::project(task, event, stored, changes);
+    }
     let (id, now) = (task.to_string(), Value::from(stored.time));
     let status = |word: &str| ("status", Value::from(word));
     let pending =
@@ -154,6 +159,11 @@ pub(crate) fn project(task: TaskId, event: &Event, stored: EventRef<'_>, changes
         }
         Event::TaskResumed { .. } => {
             ("resumed", json!({}), vec![status("resumed"), ("resumed_at", now.clone())])
+        }
+        Event::TaskDelivered { .. } => {
+            let resumed =
+                vec![status("resumed"), ("resumed_at", now.clone()), ("failure_reason", Value::Null)];
+            ("resumed", json!({}), resumed)
         }
         Event::TaskRejected { text, .. } => failed(with_comment("rejected".into(), text)),
         Event::TaskFailed { error, .. } => failed(error.clone()),

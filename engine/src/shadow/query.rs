@@ -92,8 +92,8 @@ impl Engine {
             .collect();
         if !with_files.is_empty() {
             for artifact in self.artifacts_where(Condition::one_of("shadow_task_id", &with_files)).await? {
-                let task =
-                    tasks.iter_mut().find(|task| task.deliverable_files.contains(&artifact.storage_path));
+                let task = tasks.iter_mut().find(|task| task.id == artifact.shadow_task_id);
+                let task = task.filter(|task| task.deliverable_files.contains(&artifact.storage_path));
                 task.into_iter().for_each(|task| task.artifacts.push(artifact.clone()));
             }
         }
@@ -137,9 +137,10 @@ impl Engine {
         Ok(rows.first().and_then(|row| row.integer(0)).unwrap_or(0))
     }
 
-    /// The oldest first. An entry's id is its event's position.
+    /// The oldest first. An entry's id is its event's position, unless it was imported with one.
     pub async fn audit_trail(&self, task: TaskId) -> Result<Vec<AuditEntry>, Error> {
-        let sql = "SELECT e.position, actor_id, action, details_json, created_at FROM shadow_audit_log a \
+        let sql = "SELECT coalesce(imported_id, e.position), actor_id, action, details_json, created_at \
+                   FROM shadow_audit_log a \
                    JOIN events e ON e.stream = a.run_id AND e.version = a.version WHERE shadow_task_id = ? ORDER BY a.version";
         let entry = |row: &Row| {
             Some(AuditEntry {

@@ -69,7 +69,7 @@ pub(crate) struct Tables;
 
 impl Projection for Tables {
     fn version(&self) -> u32 {
-        1
+        2
     }
 
     fn tables(&self) -> &'static [&'static Table] {
@@ -181,6 +181,10 @@ fn project_task(task: TaskId, event: Event, stored: EventRef<'_>, changes: &mut 
         Event::TaskAcknowledged { host_key, .. } => {
             return host_key.iter().for_each(|key| changes.release(&host_hold(key), stored.stream));
         }
+        Event::TaskImported { .. }
+        | Event::TaskAuditImported { .. }
+        | Event::TaskFileImported { .. }
+        | Event::TaskDelivered { .. } => return,
         Event::TaskClaimed { .. }
         | Event::TaskSubmitted { .. }
         | Event::TaskRejected { .. }

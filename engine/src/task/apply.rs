@@ -72,6 +72,8 @@ impl State {
                     Some((Cause::Error, with_comment(format!("{} could not do it", by.name), error)));
             }
             Event::TaskAcknowledged { .. } => task.is_acknowledged = true,
+            Event::TaskImported { undelivered, .. } => self.is_undelivered = *undelivered,
+            Event::TaskDelivered { .. } => self.is_undelivered = false,
             Event::TaskExpired { .. } => {
                 task.status = TaskStatus::Cancelled;
                 task.defeat = Some((Cause::Expired, "nobody answered before the deadline".into()));

@@ -2,6 +2,7 @@
 
 use chrono::SecondsFormat;
 
+use crate::actor::Door;
 use crate::run::{Cause, Event, Verdict, Withdrawal, with_comment};
 use crate::time::Time;
 
@@ -9,6 +10,9 @@ use crate::time::Time;
 pub(super) fn sentence(event: &Event, who: &str) -> String {
     let at = |time: &Time| time.to_rfc3339_opts(SecondsFormat::Secs, true);
     match event {
+        Event::RunStarted { via, .. } if via.door == Door::Import => {
+            "the run stands for a task imported from the Shadow Adapter".into()
+        }
         Event::RunStarted { recipe, .. } => format!("{who} started `{recipe}`"),
         Event::RunResumed { epoch, .. } => format!("a process took the run (epoch {epoch})"),
         Event::RunParked { status, .. } => format!("the run parked as {status}"),
@@ -118,6 +122,15 @@ pub(super) fn sentence(event: &Event, who: &str) -> String {
             Withdrawal::Changed => "is void, as a file changed".into(),
         },
         Event::TaskResumed { .. } => "was passed".into(),
+
+        Event::TaskImported { status, .. } => format!("was {status} when {who} imported it"),
+        Event::TaskAuditImported { action, at: time, name, contractor, .. } => {
+            let by =
+                name.as_ref().or(contractor.as_ref()).map(|name| format!(" by {name}")).unwrap_or_default();
+            format!("was {action}{by} at {}, says the imported audit log", at(time))
+        }
+        Event::TaskFileImported { name, .. } => format!("had its file `{name}` imported"),
+        Event::TaskDelivered { .. } => "has reached its host at last".into(),
     }
 }
 

@@ -44,6 +44,10 @@ const FEATURES: &[&str] = &[
     "undone step run again",
 ];
 
+/// Only an import leads to these, and the simulation has none.
+const IMPORT_KINDS: &[&str] =
+    &["task.imported", "task.audit_imported", "task.file_imported", "task.delivered"];
+
 /// How often each thing happened.
 #[derive(Debug, Default)]
 struct Tally(BTreeMap<&'static str, usize>);
@@ -84,7 +88,8 @@ fn every_seeded_history_keeps_the_invariants() {
     println!("{tally:#?}");
     if seeds.count() >= DEFAULT_SEEDS.count() {
         let is_missing = |feature: &&&str| tally.0.get(**feature).is_none_or(|count| *count == 0);
-        let missing: Vec<_> = FEATURES.iter().chain(Event::KINDS).filter(is_missing).collect();
+        let kinds = Event::KINDS.iter().filter(|kind| !IMPORT_KINDS.contains(kind));
+        let missing: Vec<_> = FEATURES.iter().chain(kinds).filter(is_missing).collect();
         assert!(missing.is_empty(), "no seed exercised {missing:?}");
     }
 }
