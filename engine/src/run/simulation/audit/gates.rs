@@ -55,6 +55,13 @@ impl Audit {
                 }
             }
             Event::TaskCancelled { .. } | Event::TaskSentBack { .. } => _ = self.close(task),
+            Event::TaskFailed { .. } => {
+                self.check_may_answer(root, task, record);
+                self.close(task);
+            }
+            Event::TaskAcknowledged { .. } => {
+                assert!(!self.ballots[&task].is_open, "an open task is acknowledged");
+            }
             Event::TaskResumed { .. } => self.pass(task, tally),
             _ => assert!(self.ballots[&task].is_open, "a closed task changes hands"),
         }
@@ -84,11 +91,13 @@ impl Audit {
         ballot.step.clone()
     }
 
-    fn check_may_answer(&self, root: &Site, task: TaskId, Record { time, actor, .. }: &Record) {
+    fn check_may_answer(&self, root: &Site, task: TaskId, Record { time, actor, event }: &Record) {
         let Ballot { step, signers, deadline, is_open, .. } = &self.ballots[&task];
         assert!(*is_open && self.traces[step].task == Some(task), "a stale task of `{step}` is answered");
         assert!(deadline.is_none_or(|deadline| *time < deadline), "`{step}` is answered past its deadline");
-        assert!(!signers.contains(actor), "one person answers `{step}` twice");
+        // A signer who then finds a fault may still object.
+        let objects = matches!(event, Event::TaskRejected { .. } | Event::TaskReworkRequested { .. });
+        assert!(objects || !signers.contains(actor), "one person answers `{step}` twice");
         let site = root.find(step.as_str()).unwrap();
         let excluded = param(&site, "exclude").into_iter();
         for source in excluded.flat_map(|it| it.as_array().cloned().unwrap_or_else(|| vec![it.clone()])) {
