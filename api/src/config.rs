@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 use shadow_core::action::Span;
 use shadow_core::{Limits, Secrets, Settings, text};
-use shadow_journal::Location;
+use shadow_journal::{Digest, Location};
 
 /// For checking recipes. An engine has a set of its own, which holds its guardians.
 pub(crate) static ACTIONS: std::sync::LazyLock<shadow_core::action::Actions> =
@@ -26,6 +26,10 @@ pub(crate) struct Config {
     claim_lease: Option<Span>,
     /// How long a server that is told to stop waits for running steps.
     drain_timeout: Option<Span>,
+    /// The OS user that steps run as.
+    step_user: Option<String>,
+    /// Holds fresh run folders and the copies of attachments.
+    work_dir: Option<PathBuf>,
     /// Read as any value, since a complaint about a wrong type would quote the secret.
     secrets: BTreeMap<String, toml::Value>,
 }
@@ -82,6 +86,22 @@ impl Config {
         self.drain_timeout.map_or(Duration::from_secs(30), |timeout| timeout.0)
     }
 
+    fn work_dir(&self, home: &Path) -> Result<Option<PathBuf>, String> {
+        let is_plain =
+            |dir: &Path| dir.is_absolute() && dir.components().all(|part| part != Component::ParentDir);
+        match &self.work_dir {
+            Some(dir) if is_plain(dir) => Ok(Some(dir.components().collect())),
+            Some(_) => Err("`work_dir` in engine.toml must be an absolute path without `..`".into()),
+            None if self.step_user.is_none() => Ok(None),
+            // Not under /tmp, where anyone could take the name first, and old files are swept away.
+            None => {
+                let home = home.canonicalize().unwrap_or_else(|_| home.into());
+                let name = Digest::of(home.as_os_str().as_encoded_bytes()).to_string();
+                Ok(Some(format!("/var/lib/shadow-engine-work-{}", &name[..16]).into()))
+            }
+        }
+    }
+
     fn read_file(home: &Path) -> Result<Self, String> {
         let path = home.join("engine.toml");
         let bytes = match std::fs::read(&path) {
@@ -122,6 +142,7 @@ impl Config {
         };
         let mut settings = Settings::new(location, shadow_adapters::actions());
         settings.is_open_house = is_open_house();
+        (settings.step_user, settings.work_dir) = (self.step_user.clone(), self.work_dir(home)?);
         settings.limits = self.limits.clone();
         settings.jobs = jobs.or(self.jobs).map_or(settings.jobs, usize::from);
         settings.secrets = Secrets::from_env();

@@ -47,7 +47,8 @@ impl Action for ListFiles {
 
     async fn run(&self, params: ListParams, attempt: &mut Attempt) -> Result<Outcome, Failure> {
         let (dir, max_bytes) = (attempt.dir.clone(), attempt.limits.output_bytes);
-        blocking(move || Ok(list(&dir, &params.path, max_bytes)?.into_iter().collect())).await
+        blocking(&attempt.rights, move |_| Ok(list(&dir, &params.path, max_bytes)?.into_iter().collect()))
+            .await
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use shadow_core::action::{Failure, Outcome};
+use shadow_core::action::{Failure, Outcome, Rights};
 
 pub(crate) use list::ListFiles;
 pub(crate) use read::ReadFile;
@@ -26,11 +26,12 @@ enum Format {
     Csv,
 }
 
-/// Keeps a slow disk off the async threads.
+/// Keeps a slow disk off the async threads, and the work within the step's rights.
 async fn blocking(
-    work: impl FnOnce() -> Result<Value, Failure> + Send + 'static,
+    rights: &Rights,
+    work: impl FnOnce(&Rights) -> Result<Value, Failure> + Send + 'static,
 ) -> Result<Outcome, Failure> {
-    let done = tokio::task::spawn_blocking(work).await;
+    let done = rights.work(work).await;
     done.map_err(|error| Failure::in_doubt(error.to_string()))?.map(Outcome::Done)
 }
 

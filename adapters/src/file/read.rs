@@ -10,7 +10,7 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use shadow_core::action::{About, Action, Attempt, Failure, Lane, Outcome, ParamProblem, Text};
+use shadow_core::action::{About, Action, Attempt, Failure, Lane, Outcome, ParamProblem, Rights, Text};
 use shadow_core::text;
 
 use super::{Format, blocking, cannot, csv, require_plain_file};
@@ -63,13 +63,14 @@ impl Action for ReadFile {
 
     async fn run(&self, params: ReadParams, attempt: &mut Attempt) -> Result<Outcome, Failure> {
         let (dir, max_bytes) = (attempt.dir.clone(), attempt.limits.output_bytes);
-        blocking(move || read(&dir, &params, max_bytes)).await
+        blocking(&attempt.rights, move |rights| read(rights, &dir, &params, max_bytes)).await
     }
 }
 
-fn read(dir: &Path, params: &ReadParams, max_bytes: u64) -> Result<Value, Failure> {
+fn read(rights: &Rights, dir: &Path, params: &ReadParams, max_bytes: u64) -> Result<Value, Failure> {
     let path = dir.join(&*params.path);
-    let bytes = read_past(&path, max_bytes).map_err(|error| cannot("read", &path, &error))?;
+    let bytes = rights.pin(&path).and_then(|file| read_past(file.path(), max_bytes));
+    let bytes = bytes.map_err(|error| cannot("read", &path, &error))?;
     interpret(&bytes, params, max_bytes)
         .map_err(|cause| Failure::lasting(format!("cannot read `{}`: {cause}", &*params.path)))
 }
@@ -135,7 +136,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join("my file"), bytes).unwrap();
         params["path"] = "my file".into();
-        read(dir.path(), &serde_json::from_value(params).unwrap(), 200).map_err(|failure| failure.message)
+        read(&Rights::default(), dir.path(), &serde_json::from_value(params).unwrap(), 200)
+            .map_err(|failure| failure.message)
     }
 
     #[test]

@@ -37,7 +37,7 @@ impl Action for WriteFile {
 
     async fn run(&self, params: WriteParams, attempt: &mut Attempt) -> Result<Outcome, Failure> {
         let dir = attempt.dir.clone();
-        blocking(move || write(&dir, params)).await
+        blocking(&attempt.rights, move |_| write(&dir, params)).await
     }
 }
 

@@ -57,7 +57,7 @@ pub(crate) fn inherited_environment() -> impl Iterator<Item = (OsString, OsStrin
 
 fn is_withheld(name: &str, value: &str) -> bool {
     match name {
-        "ENGINE_TOKEN" | "ITEM" => true,
+        "ENGINE_TOKEN" | "SHADOW_JWT_SECRET" | "ITEM" => true,
         "ENGINE_DATABASE" => holds_password(value),
         _ => name.starts_with(Secrets::ENV_PREFIX) || name.starts_with("VAR_"),
     }
@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn credentials_and_an_outer_steps_values_are_withheld() {
-        for name in ["ENGINE_SECRET_API_KEY", "ENGINE_TOKEN", "VAR_CITY", "ITEM"] {
+        for name in ["ENGINE_SECRET_API_KEY", "ENGINE_TOKEN", "SHADOW_JWT_SECRET", "VAR_CITY", "ITEM"] {
             assert!(is_withheld(name, "x"), "{name}");
         }
         for name in ["ENGINE_HOME", "PATH", "ITEMS", "VARIANT"] {

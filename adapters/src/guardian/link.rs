@@ -11,6 +11,7 @@ use rustix::net::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use shadow_core::action::StepUser;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 
@@ -22,7 +23,7 @@ const ATTACHMENT_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order<L = Launch> {
     /// Comes with the pipes for stdout, stderr and perhaps stdin.
-    Start(L),
+    Start(L, Option<StepUser>),
     /// Kill the tree. One that crosses with [`Notice::Ended`] is ignored.
     Stop,
 }

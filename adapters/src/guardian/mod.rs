@@ -12,6 +12,8 @@ mod link;
 mod pool;
 #[cfg(unix)]
 mod processes;
+#[cfg(target_os = "linux")]
+mod user;
 #[cfg(unix)]
 mod watch;
 

@@ -10,6 +10,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustix::process::Pid;
+use shadow_core::action::StepUser;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
@@ -38,14 +39,33 @@ pub(crate) struct Tree<'a> {
 impl Pool {
     /// After an error, nothing has run.
     pub(crate) async fn start(&self, launch: &Launch, liveness: &Arc<File>) -> io::Result<(Tree<'_>, Pipes)> {
+        self.start_for(None, launch, liveness).await
+    }
+
+    pub(crate) async fn start_as(
+        &self,
+        user: &StepUser,
+        launch: &Launch,
+        liveness: &Arc<File>,
+    ) -> io::Result<(Tree<'_>, Pipes)> {
+        self.start_for(Some(user), launch, liveness).await
+    }
+
+    async fn start_for(
+        &self,
+        user: Option<&StepUser>,
+        launch: &Launch,
+        liveness: &Arc<File>,
+    ) -> io::Result<(Tree<'_>, Pipes)> {
+        let order = Order::Start(launch, user.cloned());
         let (pipes, child_ends) = open_pipes(launch.pipes_stdin)?;
         while let Some(mut guardian) = self.take_idle(liveness) {
-            if guardian.start(launch, &child_ends).await.is_ok() {
+            if guardian.start(&order, &child_ends).await.is_ok() {
                 return Ok((Tree { pool: self, guardian }, pipes));
             }
         }
         let mut guardian = Guardian::spawn(liveness)?;
-        guardian.start(launch, &child_ends).await?;
+        guardian.start(&order, &child_ends).await?;
         Ok((Tree { pool: self, guardian }, pipes))
     }
 
@@ -80,9 +100,9 @@ impl Guardian {
         Ok(Self { link: Link::new(ours)?, process, liveness: Arc::downgrade(liveness) })
     }
 
-    async fn start(&mut self, launch: &Launch, pipes: &[OwnedFd]) -> io::Result<()> {
+    async fn start(&mut self, order: &Order<&Launch>, pipes: &[OwnedFd]) -> io::Result<()> {
         let pipes: Vec<_> = pipes.iter().map(AsFd::as_fd).collect();
-        self.link.send(&Order::Start(launch), &pipes).await?;
+        self.link.send(order, &pipes).await?;
         self.link.receive::<Notice>().await.map(drop)
     }
 }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::process::Stdio;
 use std::sync::Arc;
 
+use shadow_core::action::StepUser;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -21,6 +22,15 @@ pub(crate) struct Tree<'a> {
 }
 
 impl Pool {
+    pub(crate) async fn start_as(
+        &self,
+        _user: &StepUser,
+        _launch: &Launch,
+        _liveness: &Arc<File>,
+    ) -> io::Result<(Tree<'_>, Pipes)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     pub(crate) async fn start(
         &self,
         launch: &Launch,

@@ -12,6 +12,7 @@ use std::task::Poll;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, wait};
+use shadow_core::action::StepUser;
 use tempfile::TempDir;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{Instant, sleep_until};
@@ -86,10 +87,10 @@ impl Watch {
 
     async fn serve(mut self) -> io::Result<()> {
         while let Some(order) = next_order(&mut self.link, &mut self.ending_signals).await {
-            let Order::Start(launch) = order else { continue };
+            let Order::Start(launch, user) = order else { continue };
             // This fails if the engine died after it gave the order, and then the step must not start.
             self.link.send(&Notice::Accepted, &[]).await?;
-            let ending = match Step::start(&launch, self.link.take_pipes()) {
+            let ending = match Step::start(&launch, user.as_ref(), self.link.take_pipes()) {
                 Err(error) => Ending { exit: Exit::not_started(&error), leftovers: Leftovers::None },
                 Ok(mut step) => {
                     let goes_on = self.watch(&mut step).await;
@@ -149,10 +150,19 @@ struct Step {
 }
 
 impl Step {
-    fn start(launch: &Launch, pipes: Vec<OwnedFd>) -> io::Result<Self> {
+    fn start(launch: &Launch, user: Option<&StepUser>, pipes: Vec<OwnedFd>) -> io::Result<Self> {
+        let (mut command, script_folder) = launch.command()?;
+        match user {
+            None => {}
+            #[cfg(target_os = "linux")]
+            Some(user) => {
+                super::user::run_as(user, &mut command, &pipes, script_folder.as_ref().map(TempDir::path))?
+            }
+            #[cfg(not(target_os = "linux"))]
+            Some(_) => return Err(io::ErrorKind::Unsupported.into()),
+        }
         let mut pipes = pipes.into_iter().map(Stdio::from);
         let mut next_pipe = || pipes.next().ok_or(Errno::MFILE);
-        let (mut command, script_folder) = launch.command()?;
         command.process_group(0).stdout(next_pipe()?).stderr(next_pipe()?);
         command.stdin(if launch.pipes_stdin { next_pipe()? } else { Stdio::null() });
         let main = Pid::from_child(&command.spawn()?);

@@ -41,6 +41,10 @@ pub(super) fn build(
         ("PWD", dir.into()),
     ];
     let mut variables = Vec::from(facts.map(|(name, value)| (name.to_owned(), value)));
+    if let Some(user) = attempt.rights.user() {
+        let identity = [("HOME", &user.home), ("USER", &user.name), ("LOGNAME", &user.name)];
+        variables.extend(identity.map(|(name, value)| (name.to_owned(), value.into())));
+    }
     if !env.contains_key("FEEDBACK") {
         // Stands in for feedback that is left out, so that an outer run's never shows through.
         variables.push(("FEEDBACK".into(), OsString::new()));

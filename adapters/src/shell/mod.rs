@@ -78,7 +78,10 @@ impl Action for Shell {
         if attempt.is_stopped() {
             return Err(Failure::new(verdict::STOPPED));
         }
-        let started = self.guardians.start(&launch, attempt.liveness()).await;
+        let started = match attempt.rights.user() {
+            Some(user) => self.guardians.start_as(user, &launch, attempt.liveness()).await,
+            None => self.guardians.start(&launch, attempt.liveness()).await,
+        };
         let (tree, pipes) =
             started.map_err(|error| Failure::new(format!("cannot start a guardian: {error}")))?;
         let (ending, stdout) = streams::run_to_end(tree, pipes, params.stdin.as_deref(), attempt).await;

@@ -150,6 +150,7 @@ pub(super) struct VarArgs {
 
 #[derive(Args)]
 pub(super) struct RunArgs {
+    /// A file, or with --server the name of a recipe in the server's folder
     pub(super) recipe: PathBuf,
     #[command(flatten)]
     pub(super) vars: VarArgs,

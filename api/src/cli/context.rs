@@ -10,12 +10,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{Global, VarArgs};
 use super::progress::Progress;
+use super::remote::Client;
 use super::{Failure, INTERRUPTED, output};
 use crate::config::{self, Config};
 use crate::credentials::Credentials;
 
 pub(super) struct Context {
     pub(super) flags: Global,
+    /// The server that the command is for. Then it has no home.
+    pub(super) server: Option<Client>,
     home: PathBuf,
     pub(super) config: Config,
     engine: OnceCell<Engine>,
@@ -23,11 +26,14 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub(super) fn new(flags: Global) -> Result<Self, Failure> {
-        let from_environment = std::env::var_os("ENGINE_HOME").map(PathBuf::from);
-        let home = config::home(flags.home.as_deref().or(from_environment.as_deref()))?;
-        let config = Config::read(&home)?;
-        Ok(Self { flags, home, config, engine: OnceCell::new(), interrupt: OnceLock::new() })
+    pub(super) fn new(flags: Global, server: Option<Client>) -> Result<Self, Failure> {
+        let (mut home, mut config) = Default::default();
+        if server.is_none() {
+            let from_environment = std::env::var_os("ENGINE_HOME").map(PathBuf::from);
+            home = config::home(flags.home.as_deref().or(from_environment.as_deref()))?;
+            config = Config::read(&home)?;
+        }
+        Ok(Self { flags, server, home, config, engine: OnceCell::new(), interrupt: OnceLock::new() })
     }
 
     /// Opens the home, and creates it if need be.
@@ -49,11 +55,11 @@ impl Context {
     }
 
     pub(super) fn has_server(&self) -> bool {
-        self.engine.get().is_some_and(Engine::has_server)
+        self.server.is_some() || self.engine.get().is_some_and(Engine::has_server)
     }
 
     pub(super) fn is_in_memory(&self) -> bool {
-        self.flags.database.as_deref() == Some(":memory:")
+        self.server.is_none() && self.flags.database.as_deref() == Some(":memory:")
     }
 
     pub(super) async fn load(&self, run: &str) -> Result<LoadedRun, Failure> {
@@ -157,7 +163,7 @@ impl Context {
         })
     }
 
-    /// A command line to print for someone to copy, which reaches the same home from any folder.
+    /// A command line to print for someone to copy, which reaches the same home or server from any folder.
     pub(super) fn command(&self, words: &[&str]) -> String {
         let home = self.home.to_string_lossy();
         let home = self.flags.home.iter().flat_map(|_| ["--home", &home]);
@@ -166,6 +172,7 @@ impl Context {
             .into_iter()
             .chain(words.iter().copied())
             .chain(home)
+            .chain(self.server.iter().flat_map(|server| ["--server", server.address()]))
             .map(quote)
             .collect::<Vec<_>>()
             .join(" ")

@@ -11,6 +11,7 @@ use shadow_core::{RunFilter, Status, text};
 
 use super::context::Context;
 use super::output::{self, one_line};
+use super::report::Standing;
 use super::{Exit, Failure, report};
 
 const RUNS_LISTED: u32 = 50;
@@ -22,9 +23,15 @@ pub(super) async fn runs(
     limit: Option<u32>,
 ) -> Exit {
     let mut filter = RunFilter::default();
-    (filter.status, filter.recipe, filter.limit) =
-        (status, recipe, limit.or((!context.flags.json).then_some(RUNS_LISTED)));
-    let runs = context.engine().await?.runs(&filter).await?;
+    (filter.status, filter.recipe, filter.limit) = (status, recipe, most_runs(context, limit));
+    print_runs(context, &context.engine().await?.runs(&filter).await?, limit)
+}
+
+pub(super) fn most_runs(context: &Context, limit: Option<u32>) -> Option<u32> {
+    limit.or((!context.flags.json).then_some(RUNS_LISTED))
+}
+
+pub(super) fn print_runs(context: &Context, runs: &[RunSummary], limit: Option<u32>) -> Exit {
     let row = |run: &RunSummary| {
         let took = run.ended_at.map(|ended| output::duration(ended - run.started_at)).unwrap_or_default();
         vec![
@@ -41,7 +48,7 @@ pub(super) async fn runs(
         (false, true) => output::note("No runs."),
         (false, false) => output::print(&output::table([heading].into_iter().chain(runs.iter().map(row))))?,
     }
-    if limit.is_none() && filter.limit == Some(runs.len() as u32) {
+    if limit.is_none() && most_runs(context, limit) == Some(runs.len() as u32) {
         output::note(&format!("These are the newest {RUNS_LISTED}; --limit lists more."));
     }
     Ok(0)
@@ -49,16 +56,19 @@ pub(super) async fn runs(
 
 pub(super) async fn show(context: &Context, run: &str) -> Exit {
     let run = context.load(run).await?;
-    if context.flags.json {
-        output::json(&run.view())?;
-        return Ok(0);
-    }
-    output::print(&report::describe(context, &run.view(), Some(&run)))?;
-    if context.engine().await?.is_stranded(&run)? {
+    print_run(context, &Standing::of(&run))?;
+    if !context.flags.json && context.engine().await?.is_stranded(&run)? {
         let resume = context.command(&["resume", &run.id().to_string()]);
         output::print(&format!("No process is driving this run. To go on: {resume}"))?;
     }
     Ok(0)
+}
+
+pub(super) fn print_run(context: &Context, run: &Standing) -> io::Result<()> {
+    match context.flags.json {
+        true => output::json(&run.view),
+        false => output::print(&report::describe(context, &run.view, Some(run))),
+    }
 }
 
 pub(super) async fn replay(context: &Context, run: &str, until: Option<u64>) -> Exit {
@@ -92,28 +102,48 @@ pub(super) async fn timeline(context: &Context, run: &str) -> Exit {
     let id = engine.find_run(run).await?;
     // An event that cannot be read must be found before any JSON is out.
     engine.load(id).await?;
-    let mut out = BufWriter::new(io::stdout());
-    let write = |entry: TimelineEntry| {
-        if context.flags.json {
-            out.write_all(if entry.event.version == 1 { b"[" } else { b",\n" })?;
-            serde_json::to_writer(&mut out, &entry).map_err(io::Error::from)?;
+    let mut printer = TimelinePrinter::new(context);
+    engine.timeline(id, |entry| printer.print(&entry)).await?;
+    printer.finish()
+}
+
+/// Takes a run's events one by one, so that a long timeline needs little memory.
+pub(super) struct TimelinePrinter {
+    out: BufWriter<io::Stdout>,
+    as_json: bool,
+}
+
+impl TimelinePrinter {
+    pub(super) fn new(context: &Context) -> Self {
+        Self { out: BufWriter::new(io::stdout()), as_json: context.flags.json }
+    }
+
+    pub(super) fn print(&mut self, entry: &TimelineEntry) -> Result<(), Failure> {
+        let event = &entry.event;
+        if self.as_json {
+            self.out.write_all(if event.version == 1 { b"[" } else { b",\n" })?;
+            serde_json::to_writer(&mut self.out, entry).map_err(io::Error::from)?;
         } else {
-            let (time, kind) =
-                (style(&entry.event.time).dim(), style(format!("{:21}", entry.event.kind)).cyan());
+            let (time, kind) = (style(&event.time).dim(), style(format!("{:21}", event.kind)).cyan());
             let summary = output::indented(&entry.summary, &" ".repeat(12));
-            write!(out, "{:>4}  {time}  {kind} {}", entry.event.version, summary.trim_start())?;
+            write!(self.out, "{:>4}  {time}  {kind} {}", event.version, summary.trim_start())?;
         }
-        Ok::<_, Failure>(())
-    };
-    engine.timeline(id, write).await?;
-    out.write_all(if context.flags.json { b"]\n" } else { b"" })?;
-    out.flush()?;
-    Ok(0)
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Exit {
+        self.out.write_all(if self.as_json { b"]\n" } else { b"" })?;
+        self.out.flush()?;
+        Ok(0)
+    }
 }
 
 pub(super) async fn logs(context: &Context, run: &str, step: Option<&str>) -> Exit {
     let run = context.load(run).await?;
-    let logs = context.engine().await?.logs(&run, step).await?;
+    print_logs(context, &context.engine().await?.logs(&run, step).await?, step)
+}
+
+pub(super) fn print_logs(context: &Context, logs: &[AttemptLog], step: Option<&str>) -> Exit {
     if context.flags.json {
         let entry = |log: &AttemptLog| {
             let mut bytes = Vec::new();
@@ -127,7 +157,7 @@ pub(super) async fn logs(context: &Context, run: &str, step: Option<&str>) -> Ex
         output::note("Nothing was printed.");
     }
     let mut out = LastByte { out: io::stdout().lock(), last: b'\n' };
-    for log in &logs {
+    for log in logs {
         if step.is_none() || logs.len() > 1 {
             let line_break = if out.last == b'\n' { "" } else { "\n" };
             writeln!(

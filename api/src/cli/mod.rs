@@ -10,6 +10,7 @@ mod inspect;
 mod markdown;
 mod output;
 mod progress;
+mod remote;
 mod repair;
 mod report;
 mod run;
@@ -21,7 +22,7 @@ mod worker;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use serde_json::json;
 use shadow_core::recipe::Problems;
 
@@ -65,7 +66,8 @@ impl Failure {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let given = Cli::command().get_matches();
+    let Cli { global, command } = Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit());
     let wants_json = global.json;
     // One thread starts sooner, which counts for every command but the server.
     let mut runtime = match command {
@@ -76,8 +78,12 @@ pub(crate) fn main() -> ExitCode {
     runtime.thread_stack_size(8 << 20);
     let outcome = runtime.enable_all().build().map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(async {
-            let context = Context::new(global)?;
-            let outcome = dispatch(&context, command).await;
+            let server = remote::choose(&global, &given, &command)?;
+            let context = Context::new(global, server)?;
+            let outcome = match &context.server {
+                Some(server) => remote::dispatch(&context, server, command).await,
+                None => dispatch(&context, command).await,
+            };
             context.close().await;
             outcome
         });
@@ -124,7 +130,10 @@ async fn dispatch(context: &Context, command: Command) -> Exit {
         Command::Check { recipes } => author::check(context, &recipes),
         Command::Graph { recipe, format } => graph::print(context, &recipe, format),
         Command::Actions { name } => author::actions(context, name.as_deref()),
-        Command::Serve(args) => serve::serve(context, args).await,
+        Command::Serve(args) => {
+            context.engine().await?.check_step_user()?;
+            serve::serve(context, args).await
+        }
         Command::User(command) => account::user(context, command).await,
         Command::Token(command) => account::token(context, command).await,
         Command::Worker(args) => worker::work(context, args).await,

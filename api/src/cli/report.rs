@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal};
 
 use console::style;
 use serde_json::Value;
-use shadow_core::view::{RunView, StepView, WaitingOn};
-use shadow_core::{LoadedRun, Status, text};
+use shadow_core::view::{RunView, StepView, TaskView, WaitingOn};
+use shadow_core::{LoadedRun, Status, TaskId, text};
 
 use super::context::Context;
 use super::output::{self, indented, one_line};
@@ -14,12 +14,30 @@ use super::{Exit, FAILED, INTERRUPTED, PARKED, task_view};
 
 const MOST_WAITS: usize = 10;
 
+/// A run, with those of its open tasks that get commands of their own.
+pub(super) struct Standing {
+    pub(super) view: RunView,
+    pub(super) tasks: Vec<TaskView>,
+}
+
+impl Standing {
+    pub(super) fn of(run: &LoadedRun) -> Self {
+        let view = run.view();
+        let tasks = Self::tasks_to_show(&view).filter_map(|task| run.task(task)).collect();
+        Self { view, tasks }
+    }
+
+    pub(super) fn tasks_to_show(view: &RunView) -> impl Iterator<Item = TaskId> {
+        view.tasks.iter().filter(|task| task.status.is_open()).take(MOST_WAITS).map(|task| task.id)
+    }
+}
+
 /// The end of `run`, `resume` and `fork`.
-pub(super) fn outcome(context: &Context, run: &LoadedRun) -> Exit {
-    let view = run.view();
-    note_standing(context, run, &view);
+pub(super) fn outcome(context: &Context, run: &Standing) -> Exit {
+    let view = &run.view;
+    note_standing(context, run);
     let printed = match (&view.output, context.flags.json) {
-        (_, true) => output::json(&view),
+        (_, true) => output::json(view),
         (Value::Null, _) => Ok(()),
         (Value::String(text), _) if io::stdout().is_terminal() => output::print(&output::plain(text)),
         (Value::String(text), _) => output::print(text),
@@ -27,7 +45,7 @@ pub(super) fn outcome(context: &Context, run: &LoadedRun) -> Exit {
     };
     // A reader that has gone must not turn a failed run into exit code 0.
     printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
-    Ok(exit_code(context, run.status()))
+    Ok(exit_code(context, view.summary.status))
 }
 
 pub(super) fn exit_code(context: &Context, status: Status) -> u8 {
@@ -39,8 +57,8 @@ pub(super) fn exit_code(context: &Context, status: Status) -> u8 {
     }
 }
 
-pub(super) fn note_standing(context: &Context, run: &LoadedRun, view: &RunView) {
-    let summary = &view.summary;
+pub(super) fn note_standing(context: &Context, run: &Standing) {
+    let summary = &run.view.summary;
     let state = match (summary.status, summary.ended_at) {
         (Status::Succeeded, Some(ended)) => {
             format!("succeeded in {}", output::duration(ended - summary.started_at))
@@ -55,7 +73,7 @@ pub(super) fn note_standing(context: &Context, run: &LoadedRun, view: &RunView) 
         "Run {} of {} {state}.\n{}",
         summary.id,
         one_line(&summary.recipe, 80),
-        next_steps(context, run, view)
+        next_steps(context, run)
     ));
     if summary.status.is_parked() && context.is_in_memory() {
         output::warning("the journal is in memory, so this run ends with the command");
@@ -69,29 +87,29 @@ pub(super) fn note_standing(context: &Context, run: &LoadedRun, view: &RunView) 
 }
 
 /// What went wrong or what is waiting, each with the command that answers it.
-fn next_steps(context: &Context, run: &LoadedRun, view: &RunView) -> String {
+fn next_steps(context: &Context, Standing { view, tasks }: &Standing) -> String {
     let id = view.summary.id.to_string();
     let mut text = view.error.as_deref().map(|error| indented(error, "  ")).unwrap_or_default();
     let mut hint = |what: &str, words: &[&str]| _ = writeln!(text, "  {what}: {}", context.command(words));
     match view.summary.status {
-        Status::Failed if run.can_retry() => {
+        Status::Failed if view.can_retry => {
             hint("Its logs", &["logs", &id]);
             hint("To try again", &["resume", &id]);
         }
         Status::Paused => hint("To go on", &["resume", &id]),
         _ => {}
     }
-    let open: Vec<_> = view.tasks.iter().filter(|task| task.status.is_open()).collect();
-    for task in open.iter().take(MOST_WAITS).filter_map(|task| run.task(task.id)) {
+    let open = view.tasks.iter().filter(|task| task.status.is_open()).count();
+    for task in tasks {
         let summary = &task.summary;
         let whom = task_view::addressee(summary).map(|whom| format!(" ({whom})")).unwrap_or_default();
         _ = writeln!(text, "\n  {}: {}{whom}", summary.step, one_line(&summary.title, 100));
-        _ = writeln!(text, "    {}", task_view::approve_command(context, &task));
+        _ = writeln!(text, "    {}", task_view::approve_command(context, task));
         _ = writeln!(text, "    {}", context.command(&["task", "show", &summary.id.to_string()]));
     }
-    if open.len() > MOST_WAITS {
+    if open > tasks.len() {
         let list = context.command(&["task", "list", "--run", &id]);
-        _ = writeln!(text, "\n  and {} more: {list}", open.len() - MOST_WAITS);
+        _ = writeln!(text, "\n  and {} more: {list}", open - tasks.len());
     }
     for wait in view.waits.iter().take(MOST_WAITS) {
         let step = &wait.step;
@@ -130,7 +148,7 @@ fn next_steps(context: &Context, run: &LoadedRun, view: &RunView) -> String {
 }
 
 /// `show` and `replay`. Only a run as it is now comes with commands.
-pub(super) fn describe(context: &Context, view: &RunView, current: Option<&LoadedRun>) -> String {
+pub(super) fn describe(context: &Context, view: &RunView, current: Option<&Standing>) -> String {
     let summary = &view.summary;
     let field = |name: &str, value: String| vec![style(name).dim().to_string(), value];
     let mut fields = vec![
@@ -144,10 +162,8 @@ pub(super) fn describe(context: &Context, view: &RunView, current: Option<&Loade
     fields.extend(view.forks.iter().map(|fork| field("forked as", fork.to_string())));
     fields.extend((!view.output.is_null()).then(|| field("output", one_line(&text::of(&view.output), 200))));
     let steps = output::table(view.steps.iter().map(step_row));
-    let next = current.map_or_else(
-        || indented(view.error.as_deref().unwrap_or(""), "  "),
-        |run| next_steps(context, run, view),
-    );
+    let next = current
+        .map_or_else(|| indented(view.error.as_deref().unwrap_or(""), "  "), |run| next_steps(context, run));
     format!("{}\n{steps}\n{}", output::table(fields), next.trim_start_matches('\n'))
 }
 

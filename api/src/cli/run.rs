@@ -3,10 +3,11 @@
 use futures_util::{StreamExt, stream};
 use serde_json::{Map, Value, json};
 use shadow_core::recipe::Plan;
-use shadow_core::{Error, LoadedRun, Refusal, Start, Status, Verdict, text};
+use shadow_core::{Error, LoadedRun, Refusal, RunId, Start, Status, Verdict, text};
 
 use super::args::{CancelArgs, ResolveArgs, ResumeArgs, RunArgs};
 use super::context::Context;
+use super::report::Standing;
 use super::{Exit, FAILED, Failure, PARKED, REFUSED, graph, output, report};
 
 /// How many runs a bare `resume` drives at once.
@@ -27,7 +28,7 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Exit {
     let run = context.engine().await?.start(&context.caller().await?, &recipe, start).await?;
     output::note(&format!("Run {}", run.id()));
     let run = context.drive(run, |drive| (drive.follows, drive.waits) = (true, args.wait)).await?;
-    report::outcome(context, &run)
+    report::outcome(context, &Standing::of(&run))
 }
 
 fn print_plan(context: &Context, plan: &Plan, vars: Map<String, Value>) -> Exit {
@@ -61,7 +62,7 @@ pub(super) async fn go_on(context: &Context, run: LoadedRun, waits: bool) -> Exi
     let run = context
         .drive(run, |drive| (drive.follows, drive.lifts_pause, drive.waits) = (true, true, waits))
         .await?;
-    report::outcome(context, &run)
+    report::outcome(context, &Standing::of(&run))
 }
 
 /// One run that cannot go on does not hold up the others.
@@ -71,9 +72,9 @@ async fn resume_all(context: &Context, waits: bool) -> Exit {
         let run = context
             .drive(engine.load(id).await?, |drive| (drive.follows, drive.waits) = (true, waits))
             .await?;
-        let view = run.view();
-        report::note_standing(context, &run, &view);
-        Ok::<_, Failure>(view)
+        let standing = Standing::of(&run);
+        report::note_standing(context, &standing);
+        Ok::<_, Failure>(standing.view)
     };
     let stranded = stream::iter(engine.stranded_runs().await?);
     let outcomes: Vec<_> =
@@ -102,7 +103,8 @@ async fn resume_all(context: &Context, waits: bool) -> Exit {
     Ok(codes.into_iter().max_by_key(gravity).unwrap_or(0))
 }
 
-pub(super) async fn resolve(context: &Context, args: ResolveArgs) -> Exit {
+/// With the output that counts if the step is done.
+pub(super) fn verdict(args: &ResolveArgs) -> Result<(Verdict, Value), Failure> {
     let verdict = match args {
         ResolveArgs { done: true, .. } => Verdict::Done,
         ResolveArgs { retry: true, .. } => Verdict::Retry,
@@ -111,9 +113,14 @@ pub(super) async fn resolve(context: &Context, args: ResolveArgs) -> Exit {
     let output = args.output.as_deref().map_or(Ok(Value::Null), serde_json::from_str);
     let output = output
         .map_err(|error| format!("--output is not JSON ({error}); text goes in quotes, as in '\"done\"'"))?;
+    Ok((verdict, output))
+}
+
+pub(super) async fn resolve(context: &Context, args: ResolveArgs) -> Exit {
+    let verdict = verdict(&args)?;
     let mut run = context.load(&args.run).await?;
     let caller = context.caller().await?;
-    context.engine().await?.resolve(&mut run, &caller, &args.step, (verdict, output), &args.reason).await?;
+    context.engine().await?.resolve(&mut run, &caller, &args.step, verdict, &args.reason).await?;
     print_carried_on(context, run, false).await
 }
 
@@ -132,6 +139,10 @@ async fn print_carried_on(context: &Context, run: LoadedRun, follows: bool) -> E
     Ok(0)
 }
 
+pub(super) fn note_left_to_server(run: RunId) {
+    output::note(&format!("Run {run} goes on in the server."));
+}
+
 /// For a short while only, since the server may lack what the run needs.
 async fn follow_server(context: &Context, mut run: LoadedRun) -> Result<LoadedRun, Failure> {
     let rested = context.engine().await?.watch_until(&mut run, |run| run.status() != Status::Running);
@@ -148,7 +159,7 @@ pub(super) async fn carry_on(context: &Context, run: LoadedRun, follows: bool) -
     }
     let has_work = run.status() == Status::Running;
     if has_work && engine.has_server() {
-        output::note(&format!("Run {id} goes on in the server."));
+        note_left_to_server(id);
         return if follows { follow_server(context, run).await } else { Ok(run) };
     }
     if has_work && run.belongs_to_server() && !follows {
@@ -168,7 +179,7 @@ pub(super) async fn carry_on(context: &Context, run: LoadedRun, follows: bool) -
             Ok(run)
         }
         Ok(run) => {
-            report::note_standing(context, &run, &run.view());
+            report::note_standing(context, &Standing::of(&run));
             Ok(run)
         }
         Err(obstacle) => {

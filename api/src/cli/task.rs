@@ -4,36 +4,61 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use serde_json::{Value, json};
-use shadow_core::view::TaskView;
-use shadow_core::{Assignment, Attachment, LoadedRun, RunId, Submission, TaskAct, TaskFilter, TaskId};
+use shadow_core::view::{TaskSummary, TaskView};
+use shadow_core::{
+    Assignment, Attachment, LoadedRun, Refusal, RunId, Status, Submission, TaskAct, TaskFilter, TaskId,
+};
 
 use super::args::{Answer, Comment, TaskCommand};
 use super::context::Context;
 use super::{Exit, Failure, REFUSED, output, run, task_view};
 
+/// What a command asks for, of a home or of a server.
+pub(super) enum Wish {
+    List {
+        run: Option<String>,
+        mine: bool,
+        all: bool,
+    },
+    /// With no act, the tasks are shown.
+    Each {
+        ids: Vec<String>,
+        act: Option<TaskAct>,
+    },
+}
+
+impl From<TaskCommand> for Wish {
+    fn from(command: TaskCommand) -> Self {
+        let (tasks, act) = match command {
+            TaskCommand::List { run, mine, all } => return Self::List { run, mine, all },
+            TaskCommand::Show(tasks) => (tasks, None),
+            TaskCommand::Claim(tasks) => (tasks, Some(TaskAct::Claim)),
+            TaskCommand::Release(tasks) => (tasks, Some(TaskAct::Release)),
+            TaskCommand::Assign { comment: Comment { tasks, text }, to, to_role } => {
+                let to = to.map_or_else(|| Assignment::Role(to_role.unwrap_or_default()), Assignment::Person);
+                (tasks, Some(TaskAct::Assign { to, text }))
+            }
+            TaskCommand::Submit(answer) | TaskCommand::Approve(answer) => {
+                let Answer { comment: Comment { tasks, text }, fields, files } = answer;
+                let mut submission = Submission::default();
+                (submission.text, submission.fields, submission.files) =
+                    (text, fields, files.into_iter().map(Attachment::of_file).collect());
+                (tasks, Some(TaskAct::Submit(submission)))
+            }
+            TaskCommand::Reject(Comment { tasks, text }) => (tasks, Some(TaskAct::Reject { text })),
+            TaskCommand::Rework { comment: Comment { tasks, text }, to } => {
+                (tasks, Some(TaskAct::Rework { to, text }))
+            }
+        };
+        Self::Each { ids: tasks.ids, act }
+    }
+}
+
 pub(super) async fn dispatch(context: &Context, command: TaskCommand) -> Exit {
-    let (tasks, act) = match command {
-        TaskCommand::List { run, mine, all } => return list(context, run, mine, all).await,
-        TaskCommand::Show(tasks) => (tasks, None),
-        TaskCommand::Claim(tasks) => (tasks, Some(TaskAct::Claim)),
-        TaskCommand::Release(tasks) => (tasks, Some(TaskAct::Release)),
-        TaskCommand::Assign { comment: Comment { tasks, text }, to, to_role } => {
-            let to = to.map_or_else(|| Assignment::Role(to_role.unwrap_or_default()), Assignment::Person);
-            (tasks, Some(TaskAct::Assign { to, text }))
-        }
-        TaskCommand::Submit(answer) | TaskCommand::Approve(answer) => {
-            let Answer { comment: Comment { tasks, text }, fields, files } = answer;
-            let mut submission = Submission::default();
-            (submission.text, submission.fields, submission.files) =
-                (text, fields, files.into_iter().map(Attachment::of_file).collect());
-            (tasks, Some(TaskAct::Submit(submission)))
-        }
-        TaskCommand::Reject(Comment { tasks, text }) => (tasks, Some(TaskAct::Reject { text })),
-        TaskCommand::Rework { comment: Comment { tasks, text }, to } => {
-            (tasks, Some(TaskAct::Rework { to, text }))
-        }
-    };
-    act_on_each(context, &tasks.ids, act.as_ref()).await
+    match Wish::from(command) {
+        Wish::List { run, mine, all } => list(context, run, mine, all).await,
+        Wish::Each { ids, act } => act_on_each(context, &ids, act.as_ref()).await,
+    }
 }
 
 async fn list(context: &Context, run: Option<String>, mine: bool, all: bool) -> Exit {
@@ -52,11 +77,14 @@ async fn list(context: &Context, run: Option<String>, mine: bool, all: bool) -> 
         engine.fire_deadlines(&mut run).await?;
         run::carry_on(context, run, false).await?;
     }
-    let tasks = engine.tasks(&filter).await?;
+    print_list(context, &engine.tasks(&filter).await?)
+}
+
+pub(super) fn print_list(context: &Context, tasks: &[TaskSummary]) -> Exit {
     match (context.flags.json, tasks.is_empty()) {
         (true, _) => output::json(&tasks)?,
         (false, true) => output::note("No open tasks."),
-        (false, false) => output::print(&task_view::list(&tasks))?,
+        (false, false) => output::print(&task_view::list(tasks))?,
     }
     Ok(0)
 }
@@ -64,7 +92,7 @@ async fn list(context: &Context, run: Option<String>, mine: bool, all: bool) -> 
 /// The runs that a command has touched, each folded once, and whether anything was appended to it.
 type Touched = BTreeMap<RunId, (LoadedRun, bool)>;
 
-/// Each task is its own act, so one refusal does not stop the others. With no act, the tasks are shown.
+/// Each task is its own act, so one refusal does not stop the others.
 async fn act_on_each(context: &Context, ids: &[String], act: Option<&TaskAct>) -> Exit {
     let (mut touched, mut outcomes) = (Touched::new(), Vec::new());
     for id in ids {
@@ -74,23 +102,36 @@ async fn act_on_each(context: &Context, ids: &[String], act: Option<&TaskAct>) -
     for (id, (run, has_changed)) in touched {
         runs.insert(id, if has_changed { run::carry_on(context, run, false).await? } else { run });
     }
-    let view =
-        |(task, run): (TaskId, RunId)| runs.get(&run).and_then(|run| Some((run.task(task)?, run.status())));
+    let view = |(task, run): (TaskId, RunId)| {
+        let viewed = runs.get(&run).and_then(|run| Some((run.task(task)?, run.status())));
+        viewed.ok_or_else(|| Failure::Engine(Refusal::UnknownTask(task.to_string()).into()))
+    };
+    let outcomes = outcomes.into_iter().map(|outcome| outcome.and_then(view)).collect();
+    print_each(context, ids, outcomes, act.is_none())
+}
+
+/// For each id, the task and its run's status, or why there is none.
+pub(super) fn print_each(
+    context: &Context,
+    ids: &[String],
+    outcomes: Vec<Result<(TaskView, Status), Failure>>,
+    describes: bool,
+) -> Exit {
     let (mut printed, mut code) = (Vec::new(), 0);
     for (id, outcome) in ids.iter().zip(outcomes) {
-        match outcome.map(view) {
+        match outcome {
             Err(failure) if ids.len() == 1 => return Err(failure),
             Err(failure) => {
                 output::error(&format!("task {id}: {failure}"));
                 printed.push(json!({"id": id, "error": failure.to_string()}));
                 code = REFUSED;
             }
-            Ok(Some((task, run_status))) if context.flags.json => {
+            Ok((task, run_status)) if context.flags.json => {
                 let mut task = json!(task);
                 task["run_status"] = json!(run_status);
                 printed.push(task);
             }
-            Ok(Some((task, _))) if act.is_none() => output::print(&task_view::describe(context, &task))?,
+            Ok((task, _)) if describes => output::print(&task_view::describe(context, &task))?,
             Ok(_) => {}
         }
     }
@@ -123,13 +164,12 @@ async fn act_on(
     if let Some(act) = act {
         engine.act_on_task(run, &context.caller().await?, task, act).await?;
         *has_changed = true;
-        let done = run.task(task).map(|task| confirmation(&task, act)).unwrap_or_default();
-        if context.flags.json { output::note(&done) } else { _ = output::print(&done) }
+        run.task(task).inspect(|task| confirm(context, task, act));
     }
     Ok((task, run_id))
 }
 
-fn confirmation(task: &TaskView, act: &TaskAct) -> String {
+pub(super) fn confirm(context: &Context, task: &TaskView, act: &TaskAct) {
     let task = &task.summary;
     let what = match act {
         TaskAct::Claim => "Claimed".into(),
@@ -140,5 +180,6 @@ fn confirmation(task: &TaskView, act: &TaskAct) -> String {
         TaskAct::Reject { .. } => "Rejected".into(),
         _ => "Sent back".into(),
     };
-    format!("{what}: {}", output::one_line(&task.title, 100))
+    let done = format!("{what}: {}", output::one_line(&task.title, 100));
+    if context.flags.json { output::note(&done) } else { _ = output::print(&done) }
 }

@@ -69,10 +69,7 @@ pub(super) fn describe(context: &Context, task: &TaskView) -> String {
     };
     section("Sent back", indented(&task.feedback, "  "));
     section("Brief", markdown::for_terminal(&output::plain(&task.brief)));
-    let export = format!(
-        "  To read them: {}\n",
-        context.command(&["files", &summary.run_id.to_string(), "--out", "files"])
-    );
+    let export = format!("  To read them: {}\n", export_command(context, summary));
     section("Files", if task.files.is_empty() { String::new() } else { files(&task.files, "  ") + &export });
     section("Form", output::table(task.form.iter().map(|(name, schema)| form_row(task, name, schema))));
     section(
@@ -96,6 +93,17 @@ pub(super) fn describe(context: &Context, task: &TaskView) -> String {
     );
     section("To answer", if summary.status.is_open() { answers(context, task) } else { String::new() });
     text
+}
+
+fn export_command(context: &Context, task: &TaskSummary) -> String {
+    match &context.server {
+        Some(server) => format!(
+            "curl -fOJ -H \"Authorization: Bearer $ENGINE_TOKEN\" '{}/api/v1/tasks/{}/files/<sha256>'",
+            server.address(),
+            task.id
+        ),
+        None => context.command(&["files", &task.run_id.to_string(), "--out", "files"]),
+    }
 }
 
 fn files(files: &[FileRef], indent: &str) -> String {
@@ -155,8 +163,10 @@ fn command(context: &Context, task: &TaskView, verb: &str, flags: &[String]) -> 
     let holder = summary.claimed_by.as_deref().filter(|_| summary.quorum == 1);
     let name = summary.assignee.as_deref().or(holder).or(needs_a_name.then_some("<your name>"));
     let role = summary.role.as_deref().filter(|_| summary.assignee.is_none());
+    // A server knows the caller by the token.
     let who = [("--as", name), ("--role", role)]
         .into_iter()
+        .filter(|_| context.server.is_none())
         .filter_map(|(flag, value)| Some([flag, value?]))
         .flatten();
     let words: Vec<_> =

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, Log};
+use super::{Failure, Log, Rights};
 use crate::data::Data;
 use crate::secret::Vault;
 use crate::{Limits, text};
@@ -31,6 +31,8 @@ pub struct Attempt {
     pub dir: Arc<Path>,
     pub recipe_dir: Arc<Path>,
     pub limits: Arc<Limits>,
+    /// Its processes and its file work must have these, and no more.
+    pub rights: Rights,
     pub log: Log,
     pub(crate) vars: Data,
     pub(crate) item: Option<Data>,

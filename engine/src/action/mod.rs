@@ -4,6 +4,7 @@ mod attempt;
 mod log;
 mod params;
 mod registry;
+mod rights;
 mod task;
 
 use std::future::Future;
@@ -17,6 +18,7 @@ pub use attempt::{Attempt, Input};
 pub use log::{Channel, Log};
 pub use params::{Span, Text};
 pub use registry::{Actions, Registered};
+pub use rights::{Pinned, Rights, StepUser};
 pub use task::TaskParams;
 
 pub(crate) use attempt::{Report, Reporter};

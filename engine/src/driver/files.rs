@@ -1,26 +1,30 @@
 //! A run's deliverables: keeping them as blobs, putting back missing ones, and checking that none changed.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
 use super::perform::Workshop;
 use crate::Error;
+use crate::action::Rights;
 use crate::run::{FileRef, State, latest_files};
 
 impl Workshop {
     pub(super) async fn keep(&self, patterns: Vec<String>, lenient: bool) -> Result<Vec<FileRef>, String> {
         let dir = self.dir.clone();
-        let paths = tokio::task::spawn_blocking(move || find(&dir, &patterns, lenient)).await;
+        let paths = self.rights.work(move |_| find(&dir, &patterns, lenient)).await;
         let mut files = Vec::new();
         for path in paths.map_err(|error| error.to_string())?.map_err(|error| format!("`files`: {error}"))? {
             let name = path.strip_prefix(&self.dir).unwrap_or(&path).components().collect::<PathBuf>();
             let name = name
                 .to_str()
                 .ok_or_else(|| format!("`files`: the name of {} is not UTF-8", name.display()))?;
-            let kept = self.engine.journal.blobs().put_file(&path).await;
+            let pinned = self.rights.work(move |rights| rights.pin(&path)).await.flatten();
+            let pinned = pinned.map_err(|error| format!("`files`: cannot read `{name}`: {error}"))?;
+            let kept = self.engine.journal.blobs().put_file(pinned.path()).await;
             let (sha256, size) = kept.map_err(|error| format!("`files`: {error}"))?;
             files.push(FileRef { name: name.into(), sha256, size, path: None });
         }
@@ -36,12 +40,27 @@ impl Workshop {
         Ok(())
     }
 
+    /// What was attached before `step_user` was set lies in the home, where no step can have put a link.
+    fn rights_over(&self, file: &FileRef) -> Rights {
+        let is_in_home = |path: &String| Path::new(path).starts_with(self.engine.folder());
+        if file.path.as_ref().is_some_and(is_in_home) { Rights::default() } else { self.rights.clone() }
+    }
+
     async fn restore_if_missing(&self, file: &FileRef) -> Result<(), Error> {
-        let path = self.dir.join(file.place());
-        if path.symlink_metadata().is_err() {
-            self.engine.journal.blobs().copy_to(&file.sha256, &path).await?;
+        let (path, rights) = (self.dir.join(file.place()), self.rights_over(file));
+        if path.symlink_metadata().is_ok() {
+            return Ok(());
         }
-        Ok(())
+        let unwritable = || Error::io(format!("put back {}", path.display()));
+        if file.path.is_some() {
+            self.engine.make_work_folder(&path).map_err(unwritable())?;
+        }
+        if rights.user().is_none() {
+            return Ok(self.engine.journal.blobs().copy_to(&file.sha256, &path).await?);
+        }
+        let blob = File::open(self.engine.blob_path(&file.sha256)).map_err(unwritable())?;
+        let (to, sha256) = (path.clone(), *file.sha256.as_bytes());
+        rights.work(move |_| put_back(blob, sha256, &to)).await.flatten().map_err(unwritable())
     }
 
     pub(super) async fn verify(&self, files: &[FileRef]) -> Result<(), String> {
@@ -49,10 +68,8 @@ impl Workshop {
             let name = &file.name;
             self.restore_if_missing(file).await.map_err(|error| format!("`{name}` is missing: {error}"))?;
             let path = self.dir.join(file.place());
-            match tokio::task::spawn_blocking(move || hash(&path))
-                .await
-                .unwrap_or_else(|error| Err(error.into()))
-            {
+            let rights = self.rights_over(file);
+            match rights.work(move |rights| hash(rights.pin(&path)?.path())).await.flatten() {
                 Ok(found) if found == *file.sha256.as_bytes() => {}
                 Ok(_) => {
                     return Err(format!("`{name}` has changed on disk, and is not the file that was shown"));
@@ -69,12 +86,31 @@ fn hash(path: &Path) -> io::Result<[u8; 32]> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
-    let (mut file, mut hasher, mut buffer) = (std::fs::File::open(path)?, Sha256::new(), vec![0; 64 * 1024]);
+    copy_hashing(File::open(path)?, io::sink())
+}
+
+/// The file appears whole and checked, or not at all.
+fn put_back(blob: File, sha256: [u8; 32], path: &Path) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    std::fs::create_dir_all(folder)?;
+    let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
+    if copy_hashing(blob, draft.as_file())? != sha256 {
+        return Err(io::Error::other("the copy that was kept has been altered"));
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn copy_hashing(mut from: File, mut to: impl Write) -> io::Result<[u8; 32]> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 * 1024]);
     loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finalize().into()),
-            length => hasher.update(&buffer[..length]),
+        let length = from.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(hasher.finalize().into());
         }
+        hasher.update(&buffer[..length]);
+        to.write_all(&buffer[..length])?;
     }
 }
 

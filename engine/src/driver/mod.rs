@@ -3,6 +3,7 @@
 mod files;
 mod lanes;
 mod perform;
+mod workplace;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use perform::{check_output, spool_path};
+pub(crate) use workplace::Workplace;
 
 use self::lanes::Permits;
 use self::perform::Workshop;

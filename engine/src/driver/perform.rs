@@ -12,7 +12,7 @@ use serde_json::Value;
 use shadow_journal::Digest;
 use tokio_util::sync::CancellationToken;
 
-use crate::action::{Attempt, Failure, Kept, Lane, Log, Outcome, Reporter};
+use crate::action::{Attempt, Failure, Kept, Lane, Log, Outcome, Reporter, Rights};
 use crate::run::schedule::{Effect, Ending, Finding, Job, Report, Ticket};
 use crate::run::{LogRef, Refusal, Run, StepPath};
 use crate::secret::Vault;
@@ -26,6 +26,7 @@ const OUTPUT_DEPTH: usize = 128;
 pub(super) struct Workshop {
     pub(super) engine: Engine,
     pub(super) dir: Arc<Path>,
+    pub(super) rights: Rights,
     run_id: Arc<str>,
     vault: Arc<Vault>,
     liveness: Arc<File>,
@@ -44,14 +45,16 @@ fn vault_for(engine: &Engine, run: &Run) -> Arc<Vault> {
 
 impl Workshop {
     pub(super) async fn new(engine: &Engine, run: &Run, reporter: Reporter) -> Result<Self, Error> {
-        let dir = &run.state.dir;
-        if dir.starts_with(engine.work_root()) {
-            std::fs::create_dir_all(dir)
+        let (rights, fresh) = (engine.step_rights()?, engine.fresh_folder(&run.state.dir));
+        if let Some(dir) = &fresh {
+            engine
+                .make_work_folder(dir)
                 .map_err(Error::io(format!("make the run's folder {}", dir.display())))?;
         }
         Ok(Self {
             engine: engine.clone(),
-            dir: run.state.dir.as_path().into(),
+            dir: fresh.as_deref().unwrap_or(&run.state.dir).into(),
+            rights,
             run_id: run.state.id.to_string().into(),
             vault: vault_for(engine, run),
             liveness: engine.owner().await?.liveness.clone(),
@@ -102,6 +105,7 @@ impl Workshop {
             dir: self.dir.clone(),
             recipe_dir: job.recipe_dir.into(),
             limits: limits.clone(),
+            rights: self.rights.clone(),
             log: Log::new(spool, limits.log_bytes, self.vault.clone(), self.engine.journal.stall().clone()),
             vars: job.vars,
             item: job.item,

@@ -1,6 +1,6 @@
 //! The files of a submission.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::ids::RunId;
 use crate::run::{FileRef, Refusal};
@@ -24,6 +24,14 @@ impl Attachment {
 
     pub fn of_file(path: PathBuf) -> Self {
         Self::new(path.file_name().unwrap_or_default().to_string_lossy(), path.clone())
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn bytes_at(&self) -> &Path {
+        &self.bytes_at
     }
 }
 
@@ -80,7 +88,7 @@ impl Engine {
         let mut files = Vec::new();
         for Attachment { name, bytes_at } in attachments {
             let (sha256, size) = self.journal.blobs().put_file(bytes_at).await?;
-            let folder = self.journal.folder().join("attachments").join(run.to_string());
+            let folder = self.attachments_folder(run);
             let copy =
                 folder.join(&sha256.to_string()[..16]).join(base_name(name).replace(char::is_control, "_"));
             files.push(FileRef {

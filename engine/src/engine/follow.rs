@@ -113,11 +113,12 @@ impl Engine {
     /// Whether this process has all that the run's steps need.
     pub(super) fn check_can_drive(&self, run: &Run) -> Result<(), Refusal> {
         let state = &run.state;
+        self.step_rights()?;
         let runs_no_step = state.abandoned || (state.cancel_requested && !has_cleanup(&run.plan.steps));
         if runs_no_step {
             return Ok(());
         }
-        if !state.dir.starts_with(self.work_root()) && !state.dir.is_dir() {
+        if self.fresh_folder(&state.dir).is_none() && !state.dir.is_dir() {
             return Err(Refusal::MissingFolder(state.dir.display().to_string()));
         }
         self.check_secrets(&run.plan)

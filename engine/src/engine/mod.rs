@@ -9,6 +9,7 @@ mod serve;
 mod start;
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use shadow_journal::{Journal, Location, Options};
@@ -23,6 +24,7 @@ pub use serve::Supervisor;
 pub use start::Start;
 
 use crate::action::Actions;
+use crate::driver::Workplace;
 use crate::store::Tables;
 use crate::{Error, Limits, Secrets};
 
@@ -40,6 +42,10 @@ pub struct Settings {
     pub jobs: usize,
     /// Any account may take any `shadow` task, whatever its role.
     pub is_open_house: bool,
+    /// The OS user that steps run as. It needs a `work_dir`.
+    pub step_user: Option<String>,
+    /// Holds fresh run folders and the copies of attachments, in place of the home.
+    pub work_dir: Option<PathBuf>,
     /// Told what is in the way when a write has been held up for a while.
     pub on_stall: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -47,8 +53,18 @@ pub struct Settings {
 impl Settings {
     pub fn new(location: Location, actions: Actions) -> Self {
         let jobs = std::thread::available_parallelism().map_or(1, usize::from).max(4);
-        let (limits, secrets) = Default::default();
-        Self { location, actions, limits, secrets, jobs, is_open_house: false, on_stall: Arc::new(|_| {}) }
+        let (limits, secrets, step_user, work_dir) = Default::default();
+        Self {
+            location,
+            actions,
+            limits,
+            secrets,
+            jobs,
+            is_open_house: false,
+            step_user,
+            work_dir,
+            on_stall: Arc::new(|_| {}),
+        }
     }
 }
 
@@ -66,6 +82,7 @@ pub(crate) struct Shared {
     pub(crate) processes: Arc<Semaphore>,
     pub(crate) io_steps: Arc<Semaphore>,
     pub(crate) is_open_house: bool,
+    pub(crate) workplace: Workplace,
     /// Each hash takes a core and many megabytes.
     pub(crate) password_checks: Semaphore,
     owner: OnceCell<Owner>,
@@ -79,7 +96,17 @@ pub(crate) struct Owner {
 
 impl Engine {
     pub async fn open(settings: Settings) -> Result<Self, Error> {
-        let Settings { location, actions, limits, secrets, jobs, is_open_house, on_stall } = settings;
+        let Settings {
+            location,
+            actions,
+            limits,
+            secrets,
+            jobs,
+            is_open_house,
+            step_user,
+            work_dir,
+            on_stall,
+        } = settings;
         let journal = Journal::open(Options::new(location, Arc::new(Tables)).on_stall(on_stall)).await?;
         let shared = Shared {
             actions,
@@ -88,6 +115,7 @@ impl Engine {
             processes: Arc::new(Semaphore::new(jobs.clamp(1, Semaphore::MAX_PERMITS))),
             io_steps: Arc::new(Semaphore::new(IO_STEPS)),
             is_open_house,
+            workplace: Workplace::new(step_user, work_dir),
             password_checks: Semaphore::new(2),
             owner: OnceCell::new(),
         };
@@ -104,13 +132,8 @@ impl Engine {
     }
 
     /// Where the bytes of a kept file are. They never change.
-    pub fn blob_path(&self, sha256: &shadow_journal::Digest) -> std::path::PathBuf {
+    pub fn blob_path(&self, sha256: &shadow_journal::Digest) -> PathBuf {
         self.journal.blobs().path(sha256)
-    }
-
-    /// Holds a folder for each run that was given none.
-    pub(crate) fn work_root(&self) -> std::path::PathBuf {
-        self.journal.folder().join("work")
     }
 
     pub async fn close(self) {

@@ -62,6 +62,7 @@ impl Engine {
             return Ok(existing);
         }
         self.check_secrets(&plan)?;
+        self.check_workplace(start.dir.as_deref())?;
         let (plan_blob, sources) = self.store_recipe(recipe).await?;
         let id = RunId(uuid::Uuid::now_v7());
         let started = Event::RunStarted {

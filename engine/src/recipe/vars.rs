@@ -64,6 +64,24 @@ impl GivenVars {
     pub fn set_typed(&mut self, name: &str, text: &str) {
         self.0.insert(name.to_owned(), Given::Typed(text.to_owned()));
     }
+
+    /// For a recipe that is elsewhere: the values that have their types, and the texts that it must give theirs.
+    pub fn into_values_and_texts(self) -> (Map<String, Value>, IndexMap<String, String>) {
+        let (mut values, mut texts) = (Map::new(), IndexMap::new());
+        for (name, given) in self.0 {
+            match given {
+                Given::Typed(text) => _ = texts.insert(name, text),
+                Given::Value(value) => _ = values.insert(name, value),
+                Given::Saved(node, numbers) => match node.plain() {
+                    Some(text) if !node.is_none() && matches!(numbers, Numbers::Exact) => {
+                        texts.insert(name, text.into());
+                    }
+                    _ => _ = values.insert(name, node.to_value(numbers)),
+                },
+            }
+        }
+        (values, texts)
+    }
 }
 
 impl Plan {

@@ -11,7 +11,6 @@ use crate::store::{LoadedRun, decode};
 use crate::{Engine, Error};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct AttemptLog {
     pub step: String,
     pub attempt: u32,

@@ -1,9 +1,14 @@
 //! Live progress, for a door to show.
 
+use serde_json::value::RawValue;
+use shadow_journal::EventRef;
+
+use super::StoredEvent;
 use super::sentence::sentence;
 use crate::ids::RunId;
 use crate::run::{Event, Record, State};
 use crate::status::Status;
+use crate::store::decode;
 
 /// Told what happens to a run's steps, once it has committed.
 pub trait Observer: Send + Sync {
@@ -44,7 +49,23 @@ impl Observer for Unobserved {
     fn progress(&self, _: RunId, _: &str, _: &str) {}
 }
 
+impl StoredEvent {
+    /// For a follower that gets a run's events from a server. One that this version cannot read is passed over.
+    pub fn announce(&self, run: RunId, observer: &dyn Observer) {
+        let Self { stream, kind, time, actor, .. } = self;
+        let (data, content) = (self.data.get(), self.content.as_deref().map(RawValue::get));
+        let stored = EventRef { stream, version: self.version, kind, time, actor, data, content };
+        if let Ok(record) = decode(run, stored) {
+            tell(run, &[record], observer);
+        }
+    }
+}
+
 pub(crate) fn announce(state: &State, records: &[Record], observer: &dyn Observer) {
+    tell(state.id, records, observer);
+}
+
+fn tell(run: RunId, records: &[Record], observer: &dyn Observer) {
     for Record { event, time, .. } in records {
         let (status, is_notable) = match event {
             Event::StepStarted { .. } => (Status::Running, false),
@@ -68,7 +89,7 @@ pub(crate) fn announce(state: &State, records: &[Record], observer: &dyn Observe
             || matches!(event, Event::StepStarted { on_crash: Some(_), .. } | Event::StepWaiting { .. });
         if let Some(step) = event.step() {
             observer.news(&News {
-                run: state.id,
+                run,
                 step: step.as_str(),
                 status,
                 time: *time,

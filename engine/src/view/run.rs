@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::TaskSummary;
 use crate::ids::RunId;
-use crate::run::{FileRef, Instance, Phase, Run, State, StepPath};
+use crate::run::{FileRef, Instance, Phase, Run, State, StepPath, rejection};
 use crate::status::Status;
 use crate::store::LoadedRun;
 use crate::{Engine, Error};
@@ -32,6 +32,9 @@ pub struct RunView {
     pub summary: RunSummary,
     pub output: Value,
     pub error: Option<String>,
+    /// It has failed, and not on a rejection, so `resume` would try again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_retry: bool,
     pub vars: Value,
     /// One for each top-level step.
     pub steps: Vec<StepView>,
@@ -117,6 +120,7 @@ impl Run {
             summary,
             output: Value::clone(&state.output),
             error: state.error.clone(),
+            can_retry: state.status == Status::Failed && rejection(self).is_none(),
             vars: Value::clone(&state.vars),
             steps: self.plan.steps.steps().iter().map(|step| step_view(state, step.id().into())).collect(),
             tasks: state.tasks.values().map(|task| TaskSummary::of(state, task)).collect(),

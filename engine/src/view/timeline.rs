@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shadow_journal::Digest;
 
@@ -14,7 +14,7 @@ use crate::{Engine, Error};
 const PAGE: u32 = 1_000;
 
 /// An event as it is stored.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StoredEvent {
     pub position: u64,
@@ -53,6 +53,20 @@ pub struct TimelineEntry {
     pub step: Option<String>,
     /// What happened, in plain words.
     pub summary: String,
+}
+
+impl TimelineEntry {
+    /// Reads what it was written as. Serde cannot derive this, as raw JSON does not survive flattening.
+    pub fn from_json(json: &RawValue) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Reading {
+            actor_name: Option<String>,
+            step: Option<String>,
+            summary: String,
+        }
+        let Reading { actor_name, step, summary } = serde_json::from_str(json.get())?;
+        Ok(Self { event: serde_json::from_str(json.get())?, actor_name, step, summary })
+    }
 }
 
 impl Engine {
