@@ -152,3 +152,28 @@ impl Config {
         Ok(settings)
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn work_dir(toml: &str, home: &str) -> Result<Option<PathBuf>, String> {
+        toml::from_str::<Config>(toml).unwrap().work_dir(Path::new(home))
+    }
+
+    #[test]
+    fn with_a_step_user_each_home_has_a_work_dir_of_its_own() {
+        let of = |home| work_dir("step_user = 'steps'", home).unwrap().unwrap();
+        assert_eq!(of("/one").parent(), Some(Path::new("/var/lib")));
+        assert_ne!(of("/one"), of("/other"));
+        assert_eq!(work_dir("", "/one"), Ok(None));
+    }
+
+    #[test]
+    fn a_work_dir_is_a_plain_absolute_path() {
+        assert_eq!(work_dir("work_dir = '/srv/./work/'", "/one"), Ok(Some("/srv/work".into())));
+        for unfit in ["work", "/srv/../work", ""] {
+            assert!(work_dir(&format!("work_dir = '{unfit}'"), "/one").is_err(), "{unfit}");
+        }
+    }
+}

@@ -1,6 +1,9 @@
 //! The command line against a server.
 
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
+use std::thread;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -192,6 +195,38 @@ fn following_rides_out_a_restart_and_ctrl_c_leaves_the_run_alone() {
     assert_eq!(second.finish().exits(0).stderr.matches("✓ slow").count(), 1);
     wait_until("the first run ends", || desk.show(&run)["status"] == "succeeded");
     assert_eq!(desk.runs().len(), 2);
+}
+
+/// Passes connections on to the server, but hangs up on the first as soon as its reply begins.
+fn relay_that_loses_a_reply(server: &Server) -> String {
+    let (listener, to) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.url.replace("http://", ""));
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for (index, near) in listener.incoming().enumerate() {
+            let (mut near, mut far) = (near.unwrap(), TcpStream::connect(&to).unwrap());
+            let (mut requests, mut onward) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut requests, &mut onward));
+            if index == 0 {
+                far.read_exact(&mut [0]).unwrap();
+                near.shutdown(Shutdown::Both).unwrap();
+            } else {
+                thread::spawn(move || io::copy(&mut far, &mut near));
+            }
+        }
+    });
+    url
+}
+
+#[test]
+fn a_lost_reply_starts_one_run_and_repeats_no_act() {
+    let (desk, server, mut ann) = served(REVIEW);
+    ann.url = relay_that_loses_a_reply(&server);
+    ann.engine(&["run", "recipe"]).exits(3).says("trying again");
+    let run = desk.only_run();
+
+    ann.url = relay_that_loses_a_reply(&server);
+    ann.engine(&["task", "claim", id(&run["tasks"][0])]).exits(2).says("may or may not have been recorded");
+    assert_eq!(desk.open_task()["claimed_by"], "ann");
 }
 
 #[test]

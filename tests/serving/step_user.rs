@@ -84,6 +84,15 @@ fn a_process_that_may_not_switch_runs_nothing() {
 
 #[test]
 #[ignore = "needs root, to switch users"]
+fn a_home_that_the_user_could_replace_is_refused() {
+    let desk = confined("steps: [{run: touch ran}]");
+    open_to(desk.home().parent().unwrap(), 0o777);
+    desk.engine(["run", "recipe.yaml"]).exits(2).says("could replace the home");
+    assert!(!desk.path("ran").exists());
+}
+
+#[test]
+#[ignore = "needs root, to switch users"]
 fn a_step_is_that_user_and_is_shut_out_of_the_home() {
     let desk = confined(
         r#"
@@ -135,7 +144,11 @@ steps:
         assert!(error_of(&run, refused).contains("Permission denied"), "{run:#}");
     }
     assert!(error_of(&run, "keep").contains("left no file"));
-    assert_eq!(step(&run, "open_files")["items"], json!({"skipped": 37}));
+    let timeline = desk.timeline(&run);
+    let of_items = timeline.iter().filter(|event| event["step"].as_str().is_some_and(|it| it.contains('[')));
+    let said = |words| of_items.clone().filter(|event| event["summary"].to_string().contains(words)).count();
+    let (denied, absent) = (said("ermission denied"), said("not found"));
+    assert!(denied > 0 && denied + absent == 37, "{timeline:#?}");
     assert_eq!(step(&run, "read_own")["output"], "mine");
     assert_eq!(step(&run, "own")["files"][0]["size"], 4);
     assert!(belongs_to_nobody(desk.path("out")) && belongs_to_nobody(desk.path("out/own.txt")));

@@ -57,10 +57,23 @@ impl StepUser {
         if found.uid() == self.uid {
             return Err(format!("that user owns the home {}", home.display()));
         }
+        for parent in home.canonicalize().map_err(cannot)?.ancestors().skip(1) {
+            if self.may_replace_entries_of(&parent.metadata().map_err(cannot)?) {
+                return Err(format!(
+                    "that user could replace the home, as it can write {}",
+                    parent.display()
+                ));
+            }
+        }
         if found.mode() & 0o077 != 0 {
             fs::set_permissions(home, Permissions::from_mode(0o700)).map_err(cannot)?;
         }
         Ok(())
+    }
+
+    fn may_replace_entries_of(&self, folder: &fs::Metadata) -> bool {
+        let write_bit = if self.groups.contains(&folder.gid()) { 0o020 } else { 0o002 };
+        folder.uid() == self.uid || (folder.mode() & write_bit != 0 && folder.mode() & STICKY == 0)
     }
 
     /// Makes the folder if need be. Root creates folders in it, so nobody else may be able to redirect it.
