@@ -147,8 +147,8 @@ steps:
     let timeline = desk.timeline(&run);
     let of_items = timeline.iter().filter(|event| event["step"].as_str().is_some_and(|it| it.contains('[')));
     let said = |words| of_items.clone().filter(|event| event["summary"].to_string().contains(words)).count();
-    let (denied, absent) = (said("ermission denied"), said("not found"));
-    assert!(denied > 0 && denied + absent == 37, "{timeline:#?}");
+    let (denied, no_file) = (said("ermission denied"), said("not found") + said("not a regular file"));
+    assert!(denied > 0 && denied + no_file == 37, "{timeline:#?}");
     assert_eq!(step(&run, "read_own")["output"], "mine");
     assert_eq!(step(&run, "own")["files"][0]["size"], 4);
     assert!(belongs_to_nobody(desk.path("out")) && belongs_to_nobody(desk.path("out/own.txt")));
