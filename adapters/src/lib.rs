@@ -1,6 +1,7 @@
-//! The actions that come with Shadow Engine, and the guardian under which child processes run.
+//! The actions that come with Shadow Engine, the guardian under which child processes run, and the worker.
 
 pub mod guardian;
+pub mod worker;
 
 mod excerpt;
 mod file;

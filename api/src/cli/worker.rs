@@ -1,11 +1,89 @@
-//! `worker`.
+//! `worker`: doing a server's `shadow` tasks with a command.
 
-use super::Exit;
+use std::time::Duration;
+
+use shadow_adapters::worker::{self, Program, Settings};
+use shadow_core::action::Span;
+use tokio_util::sync::CancellationToken;
+
 use super::context::Context;
+use super::serve::stop_signal;
+use super::{Exit, FAILED, INTERRUPTED, output};
+use crate::config::setting;
+
+/// Each holds a connection to the server.
+const MOST_JOBS: usize = 256;
 
 #[derive(clap::Args)]
-pub(super) struct WorkerArgs {}
+#[command(
+    after_help = "It needs --server, and a token in ENGINE_TOKEN. With --role it takes only tasks for that \
+                        role or for anyone. It does --jobs tasks at once, by default 1."
+)]
+pub(super) struct WorkerArgs {
+    /// How long after this worker's last heartbeat its task goes to another
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease)]
+    lease: Duration,
+    /// Stop the command after this long, and fail the task
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Wait for one task, do it and leave
+    #[arg(long)]
+    once: bool,
+    /// Run once a task, in a fresh folder, with the brief on stdin; its stdout is the answer
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
 
-pub(super) async fn work(_: &Context, _: WorkerArgs) -> Exit {
-    Ok(0)
+pub(super) async fn work(context: &Context, args: WorkerArgs) -> Exit {
+    let flags = &context.flags;
+    let server = flags.server.clone().filter(|server| !server.is_empty());
+    let settings = Settings {
+        server: server
+            .ok_or("a worker needs a server; give --server URL, or set ENGINE_SERVER".to_string())?,
+        token: setting("ENGINE_TOKEN")?.ok_or(
+            "a worker needs a token; set ENGINE_TOKEN to one from `engine token create`".to_string(),
+        )?,
+        roles: flags.roles.clone(),
+        lease: args.lease,
+        jobs: flags.jobs.map_or(1, usize::from),
+        once: args.once,
+        report: |line| output::note(&output::plain(line)),
+    };
+    if settings.jobs > MOST_JOBS {
+        return Err(format!("a worker does at most {MOST_JOBS} tasks at once; lower --jobs").into());
+    }
+    let program = Program::new(&args.command, args.timeout)?;
+    let tally = worker::work(&settings, &program, &stop_on_signal()?).await?;
+    if flags.json {
+        output::json(&tally)?;
+    }
+    Ok(if args.once && tally.submitted == 0 { FAILED } else { 0 })
+}
+
+/// The first signal gives the claims back. The second leaves at once, and the guardians end the commands.
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (stop, first) = (CancellationToken::new(), stop_signal()?);
+    let stopper = stop.clone();
+    tokio::spawn(async move {
+        first.await;
+        let second = stop_signal();
+        stopper.cancel();
+        if let Ok(second) = second {
+            second.await;
+            std::process::exit(INTERRUPTED.into());
+        }
+    });
+    Ok(stop)
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    match serde_json::from_value(text.into()).map_err(|error| error.to_string())? {
+        Span(Duration::ZERO) => Err("it must be longer than zero".into()),
+        Span(duration) => Ok(duration),
+    }
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let lease = Some(duration(text)?).filter(|lease| (1..=24 * 3600).contains(&lease.as_secs()));
+    lease.ok_or("a lease lasts from a second to a day".into())
 }

@@ -46,6 +46,7 @@ impl Engine {
                    CROSS JOIN shadow_tasks s ON s.id = t.id WHERE t.status = 'claimed'";
         let claims =
             self.journal.query(sql, &[default_lease.map(|lease| lease.as_millis() as u64).into()]).await?;
+        let mut outcome = Ok(());
         for row in &claims {
             let (Some(task), Some(run)) = (parsed::<TaskId>(row, 0), parsed::<RunId>(row, 1)) else {
                 continue;
@@ -66,12 +67,15 @@ impl Engine {
                         run.state.tasks.get(&task).and_then(|task| task.lapse(claim.unsigned_abs()));
                     Ok((run.stamp(Vec::from_iter(released), &ActorId::engine(), now).into(), ()))
                 };
-                self.commit(&mut self.load(run).await?, lapse).await?;
-                tracing::warn!(%task, %run, "a claim lapsed");
+                // One run that cannot be read must not keep the claims of all the others standing.
+                match async { self.commit(&mut self.load(run).await?, lapse).await }.await {
+                    Ok(()) => tracing::warn!(%task, %run, "a claim lapsed"),
+                    Err(error) => outcome = Err(error),
+                }
             }
         }
         self.forget_old_heartbeats(claims.iter().filter_map(|row| row.text(0)).collect());
-        Ok(())
+        outcome
     }
 
     fn forget_old_heartbeats(&self, claimed: std::collections::HashSet<&str>) {

@@ -1,0 +1,169 @@
+//! A daemon that does a server's `shadow` tasks on this machine.
+//!
+//! `client` speaks the protocol, `claim` sees one task through from its lease to its verdict, and a `Doer` does
+//! the work, in a `TaskFolder`.
+
+mod backoff;
+mod claim;
+mod client;
+mod folder;
+mod names;
+mod program;
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use shadow_core::view::TaskView;
+use tokio_util::sync::CancellationToken;
+
+pub use program::Program;
+
+use backoff::until_answered;
+use claim::{Claim, Verdict};
+use client::{Client, Fault};
+use folder::TaskFolder;
+
+pub struct Settings {
+    /// Such as `https://engine.example`.
+    pub server: String,
+    pub token: String,
+    /// None means all that the account may take.
+    pub roles: Vec<String>,
+    pub lease: Duration,
+    /// How many tasks to do at once.
+    pub jobs: usize,
+    /// Leave after one task.
+    pub once: bool,
+    /// Takes a line for the operator, which may quote a task's words.
+    pub report: fn(&str),
+}
+
+/// What became of the tasks that were claimed.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Tally {
+    pub submitted: u64,
+    pub failed: u64,
+    pub lost: u64,
+    pub released: u64,
+}
+
+/// Whatever does the work of one task. It knows nothing of the server.
+trait Doer {
+    /// Once `stop` is cancelled, it returns as soon as nothing of the work is left running.
+    async fn perform(&self, task: &TaskView, folder: &TaskFolder, stop: &CancellationToken) -> Work;
+}
+
+type Work = Result<Answer, Setback>;
+
+struct Answer {
+    text: String,
+    fields: Map<String, Value>,
+    files: Vec<OutputFile>,
+    /// The end of what the doer said beside its answer, in case the server refuses that.
+    remarks: String,
+}
+
+struct OutputFile {
+    name: String,
+    path: PathBuf,
+    size: u64,
+}
+
+/// Why there is no answer.
+enum Setback {
+    Failed(String),
+    Stopped,
+    /// The fault is this machine's, and would fail every task. So the task goes back, and the worker leaves.
+    Unfit(String),
+}
+
+/// Does tasks until `stop` is cancelled, or there is a fault that waiting cannot mend.
+pub async fn work(settings: &Settings, program: &Program, stop: &CancellationToken) -> Result<Tally, String> {
+    let client = Client::new(&settings.server, &settings.token, settings.report)?;
+    hide_environment().map_err(|error| format!("cannot hide the token from other processes: {error}"))?;
+    folder::remove_abandoned();
+    let Some(name) = stop.run_until_cancelled(sign_in(&client, settings)).await.transpose()? else {
+        return Ok(Tally::default());
+    };
+    (settings.report)(&format!("waiting for tasks as {name}"));
+    let worker = Worker { settings, client, name, stop: stop.child_token(), tally: Cell::default() };
+    let slot = async |_| worker.take_tasks(program).await.inspect_err(|_| worker.stop.cancel());
+    let slots = if settings.once { 1 } else { settings.jobs };
+    join_all((0..slots).map(slot)).await.into_iter().collect::<Result<(), _>>()?;
+    Ok(worker.tally.get())
+}
+
+/// A child has no `ENGINE_TOKEN` of its own, but could otherwise read this process's in `/proc`.
+fn hide_environment() -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
+}
+
+/// Returns the account's name.
+async fn sign_in(client: &Client, settings: &Settings) -> Result<String, String> {
+    let account = until_answered(async || client.account().await).await.map_err(turned_away)?;
+    let holds = |role: &str| account.roles.iter().any(|held| held == role || held == "admin");
+    if let Some(role) = settings.roles.iter().find(|role| !holds(role)) {
+        let lack = format!("the account `{}` does not have the role `{role}`", account.username);
+        if account.is_vetted {
+            return Err(format!("{lack}; ask an admin for it, or leave out --role"));
+        }
+        // A self-registered or imported account may be allowed any role's tasks, and the server does not say.
+        (settings.report)(&format!("{lack}, so it gets those tasks only if the server lets it take any"));
+    }
+    Ok(account.username)
+}
+
+fn turned_away(fault: Fault) -> String {
+    match fault {
+        Fault::Refused { status: 401, detail } => format!("the server refuses ENGINE_TOKEN: {detail}"),
+        Fault::Refused { status: 300..400 | 404 | 405, .. } | Fault::Unreadable(_) => {
+            format!("--server does not answer as `engine serve` does: {fault}")
+        }
+        _ => format!("the server refuses this worker: {fault}"),
+    }
+}
+
+struct Worker<'a> {
+    settings: &'a Settings,
+    client: Client,
+    name: String,
+    stop: CancellationToken,
+    tally: Cell<Tally>,
+}
+
+impl Worker<'_> {
+    async fn take_tasks(&self, doer: &impl Doer) -> Result<(), String> {
+        let Settings { roles, lease, once, report, .. } = self.settings;
+        let next = || until_answered(async || self.client.next_task(roles, *lease).await);
+        while let Some(offered) = self.stop.run_until_cancelled(next()).await {
+            let Some(task) = offered.map_err(turned_away)? else { continue };
+            let say = |news: &str| report(&format!("task {} claim {}: {news}", task.summary.id, task.claim));
+            say(&format!("started \"{}\"", crate::excerpt::of(&task.summary.title)));
+            let claim = Claim { client: &self.client, task: &task, holder: &self.name, lease: *lease };
+            let verdict = claim.see_through(doer, &self.stop).await?;
+            say(&verdict.to_string());
+            self.count(&verdict);
+            if *once {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn count(&self, verdict: &Verdict) {
+        let mut tally = self.tally.get();
+        *match verdict {
+            Verdict::Submitted => &mut tally.submitted,
+            Verdict::Failed(_) => &mut tally.failed,
+            Verdict::Refused(_) | Verdict::Lost(_) | Verdict::Abandoned => &mut tally.lost,
+            Verdict::Released => &mut tally.released,
+        } += 1;
+        self.tally.set(tally);
+    }
+}
