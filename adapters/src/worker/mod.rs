@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use program::Program;
 
-use backoff::until_answered;
+use backoff::{Backoff, until_answered};
 use claim::{Claim, Verdict};
 use client::{Client, Fault};
 use folder::TaskFolder;
@@ -122,7 +122,7 @@ async fn sign_in(client: &Client, settings: &Settings) -> Result<String, String>
 fn turned_away(fault: Fault) -> String {
     match fault {
         Fault::Refused { status: 401, detail } => format!("the server refuses ENGINE_TOKEN: {detail}"),
-        Fault::Refused { status: 300..400 | 404 | 405, .. } | Fault::Unreadable(_) => {
+        Fault::Refused { status: 300..=399 | 404 | 405, .. } | Fault::Unreadable(_) => {
             format!("--server does not answer as `engine serve` does: {fault}")
         }
         _ => format!("the server refuses this worker: {fault}"),
@@ -142,7 +142,11 @@ impl Worker<'_> {
         let Settings { roles, lease, once, report, .. } = self.settings;
         let next = || until_answered(async || self.client.next_task(roles, *lease).await);
         while let Some(offered) = self.stop.run_until_cancelled(next()).await {
-            let Some(task) = offered.map_err(turned_away)? else { continue };
+            let Some(task) = offered.map_err(turned_away)? else {
+                // A server that is draining says at once that there is nothing.
+                Backoff::new().pause().await;
+                continue;
+            };
             let say = |news: &str| report(&format!("task {} claim {}: {news}", task.summary.id, task.claim));
             say(&format!("started \"{}\"", crate::excerpt::of(&task.summary.title)));
             let claim = Claim { client: &self.client, task: &task, holder: &self.name, lease: *lease };

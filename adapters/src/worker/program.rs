@@ -97,9 +97,10 @@ impl Doer for Program {
                     remarks,
                 })
             }
+            // A service manager signals the command along with the worker, which is no failure of the task.
+            _ if stop.is_cancelled() => Err(Setback::Stopped),
             Exit::Code(code) => Err(failed(format!("exit code {code}"))),
             Exit::Signal(name) => Err(failed(format!("killed by {name}"))),
-            Exit::Stopped | Exit::Unknown if stop.is_cancelled() => Err(Setback::Stopped),
             Exit::Stopped => Err(failed(format!("timed out after {:?}", self.timeout.unwrap_or_default()))),
             Exit::Unknown => Err(failed("the command's guardian process was killed".into())),
             Exit::NotStarted { message, .. } => {

@@ -1,7 +1,7 @@
 //! Workers, readers and a client all keep going while the server is killed again and again. Afterwards, what each
 //! of them was told is compared with the journal. `ENGINE_TEST_SEED` picks other moments.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Site;
 use crate::serving::harness::{Client, RUNTIME, send};
-use crate::support::{events_of, id, list, step, wait_until};
+use crate::support::{Running, events_of, id, list, step, wait_until};
 
 const WORKERS: usize = 8;
 const READERS: usize = 8;
@@ -38,7 +38,7 @@ fn twenty_kills_under_load_lose_nothing_and_repeat_nothing() {
     let (feeds, readers): (Vec<_>, Vec<_>) = (0..READERS)
         .map(|_| {
             let ((feed, runs), client) = (channel(), site.admin.clone());
-            (feed, thread::spawn(move || read_all(&client, runs)))
+            (feed, thread::spawn(move || read_all(&client, &runs)))
         })
         .unzip();
     let ((orders, numbers), client) = (channel(), site.admin.clone());
@@ -47,11 +47,9 @@ fn twenty_kills_under_load_lose_nothing_and_repeat_nothing() {
     for kill in 0..KILLS {
         let done = site.desk.lines("log").len();
         (0..RUNS_PER_KILL).for_each(|run| orders.send(kill * RUNS_PER_KILL + run).unwrap());
-        // Most kills come with tasks under way, and the rest while runs are being started.
-        if moments.u8(..4) > 0 {
-            site.desk.wait_for_lines("log", done + 1);
-        }
-        thread::sleep(Duration::from_millis(moments.u64(..120)));
+        // From while the runs are being started, to when their first tasks are all under way.
+        site.desk.wait_for_lines("log", done + moments.usize(..=WORKERS));
+        thread::sleep(Duration::from_millis(moments.u64(..60)));
         site.server = site.server.restart(&site.desk);
     }
     drop(orders);
@@ -75,7 +73,7 @@ fn twenty_kills_under_load_lose_nothing_and_repeat_nothing() {
     for reader in readers {
         assert_eq!(reader.join().unwrap(), stored);
     }
-    let stop = |mut worker: crate::support::Running| {
+    let stop = |mut worker: Running| {
         worker.signal(Signal::TERM);
         worker.finish().exits(0).stderr
     };
@@ -132,25 +130,43 @@ fn start_all(client: &Client, numbers: Receiver<usize>, feeds: &[Sender<String>]
     runs
 }
 
-/// Follows each run from the moment it is announced, and returns all that it saw, run by run.
-fn read_all(client: &Client, runs: Receiver<String>) -> Vec<String> {
-    let streams: Vec<_> = runs.into_iter().map(|run| RUNTIME.spawn(follow(client.clone(), run))).collect();
-    streams.into_iter().flat_map(|stream| RUNTIME.block_on(stream).unwrap()).collect()
+/// Follows every run to its end, on one connection at a time, and returns all that it saw, run by run. After a
+/// break it turns to the newest run, or else to the one that it has left alone the longest.
+fn read_all(client: &Client, announced: &Receiver<String>) -> Vec<String> {
+    let (mut runs, mut unfinished) = (Vec::new(), VecDeque::new());
+    loop {
+        let awaited = unfinished.is_empty().then(|| announced.recv().ok()).flatten();
+        for run in awaited.into_iter().chain(announced.try_iter()) {
+            unfinished.push_front(runs.len());
+            runs.push(Reading { run, ..Reading::default() });
+        }
+        let Some(next) = unfinished.pop_front() else {
+            return runs.into_iter().flat_map(|reading| reading.seen).collect();
+        };
+        if !RUNTIME.block_on(runs[next].go_on(client)) {
+            unfinished.push_back(next);
+        }
+    }
 }
 
-/// As a browser does: it drops a message that was cut short, and comes back with the last id that it saw.
-async fn follow(client: Client, run: String) -> Vec<String> {
-    let (mut seen, mut last_id) = (Vec::new(), String::new());
-    loop {
-        let request =
-            client.request(Method::GET, &format!("runs/{run}/events")).header("Last-Event-ID", &last_id);
-        let Ok(mut reply) = request.send().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
+#[derive(Default)]
+struct Reading {
+    run: String,
+    last_id: String,
+    seen: Vec<String>,
+}
+
+impl Reading {
+    /// Reads as a browser does, dropping a message that was cut short. Returns whether there is no more to come.
+    async fn go_on(&mut self, client: &Client) -> bool {
+        let request = client.request(Method::GET, &format!("runs/{}/events", self.run));
+        let mut reply = loop {
+            match request.try_clone().unwrap().header("Last-Event-ID", &self.last_id).send().await {
+                Ok(reply) if reply.status() == 204 => return true,
+                Ok(reply) => break reply,
+                Err(_) => tokio::time::sleep(Duration::from_millis(25)).await,
+            }
         };
-        if reply.status() == 204 {
-            return seen;
-        }
         assert_eq!(reply.status(), 200);
         let mut unread = Vec::new();
         while let Ok(Some(chunk)) = reply.chunk().await {
@@ -159,10 +175,11 @@ async fn follow(client: Client, run: String) -> Vec<String> {
                 let message = String::from_utf8(unread.drain(..end + 2).collect()).unwrap();
                 let field = |name| message.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
                 if let Some(data) = field("data:") {
-                    seen.push(mark(&serde_json::from_str(data).unwrap()));
-                    last_id = field("id:").unwrap().into();
+                    self.seen.push(mark(&serde_json::from_str(data).unwrap()));
+                    self.last_id = field("id:").unwrap().into();
                 }
             }
         }
+        false
     }
 }
