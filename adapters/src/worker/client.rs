@@ -161,13 +161,12 @@ impl Client {
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
         let reply = async { accepted(request.send().await?).await }.await;
-        match &reply {
-            Err(Fault::Away(why) | Fault::Broken(why)) => {
-                if !self.is_cut_off.replace(true) {
-                    (self.report)(&format!("no answer from the server, so trying again: {why}"));
-                }
+        let is_cut_off = matches!(reply, Err(Fault::Away(_) | Fault::Broken(_)));
+        match (self.is_cut_off.replace(is_cut_off), is_cut_off, &reply) {
+            (false, true, Err(why)) => {
+                (self.report)(&format!("no answer from the server, so trying again: {why}"))
             }
-            _ if self.is_cut_off.replace(false) => (self.report)("the server answers again"),
+            (true, false, _) => (self.report)("the server answers again"),
             _ => {}
         }
         reply

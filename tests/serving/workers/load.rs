@@ -17,13 +17,13 @@ use crate::support::{Running, events_of, id, list, step, wait_until};
 const WORKERS: usize = 8;
 const READERS: usize = 8;
 const KILLS: usize = 20;
-const RUNS_PER_KILL: usize = 2;
-const TASKS_PER_RUN: usize = 5;
+/// The tasks that each run opens at once. One more follows them.
+const PARTS: usize = 6;
 
 const RECIPE: &str = r#"
 vars: {n: 0}
 steps:
-  - {id: parts, action: shadow, role: writer, for_each: [a, b, c, d], max_parallel: 4, brief: "{{ n }}{{ item }}"}
+  - {id: parts, action: shadow, role: writer, for_each: [a, b, c, d, e, f], max_parallel: 6, brief: "{{ n }}{{ item }}"}
   - {id: whole, action: shadow, role: writer, brief: "{{ steps.parts.output | map(attribute='text') | join(' ') }}"}
 "#;
 
@@ -46,9 +46,9 @@ fn twenty_kills_under_load_lose_nothing_and_repeat_nothing() {
 
     for kill in 0..KILLS {
         let done = site.desk.lines("log").len();
-        (0..RUNS_PER_KILL).for_each(|run| orders.send(kill * RUNS_PER_KILL + run).unwrap());
-        // From while the runs are being started, to when their first tasks are all under way.
-        site.desk.wait_for_lines("log", done + moments.usize(..=WORKERS));
+        orders.send(kill).unwrap();
+        // From while the run is being started, to when its first tasks are all under way.
+        site.desk.wait_for_lines("log", done + moments.usize(..=PARTS));
         thread::sleep(Duration::from_millis(moments.u64(..60)));
         site.server = site.server.restart(&site.desk);
     }
@@ -56,18 +56,18 @@ fn twenty_kills_under_load_lose_nothing_and_repeat_nothing() {
 
     let runs = starter.join().unwrap();
     let listed = list(site.admin.get("runs?limit=1000").is(200));
-    assert_eq!(listed.len(), KILLS * RUNS_PER_KILL, "a key started two runs, or none");
+    assert_eq!(listed.len(), KILLS, "a key started two runs, or none");
     assert_eq!(BTreeSet::from_iter(listed.iter().map(id)), BTreeSet::from_iter(runs.iter().map(id)));
     let mut journal = Vec::new();
     for (n, run) in runs.iter().enumerate() {
         let run = site.ends(run, "succeeded");
-        assert_eq!(step(&run, "whole")["output"]["text"], format!("{n}a {n}b {n}c {n}d"));
+        assert_eq!(step(&run, "whole")["output"]["text"], format!("{n}a {n}b {n}c {n}d {n}e {n}f"));
         journal.extend(list(site.admin.get(&format!("runs/{}/timeline", id(&run))).is(200)));
     }
     for kind in ["task.created", "task.submitted", "task.resumed"] {
         let events = events_of(&journal, kind);
         let tasks = BTreeSet::from_iter(events.iter().map(|event| task_of(event)));
-        assert_eq!([events.len(), tasks.len()], [runs.len() * TASKS_PER_RUN; 2], "{kind}");
+        assert_eq!([events.len(), tasks.len()], [runs.len() * (PARTS + 1); 2], "{kind}");
     }
     let stored: Vec<_> = journal.iter().map(mark).collect();
     for reader in readers {
