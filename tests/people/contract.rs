@@ -55,3 +55,24 @@ fn a_run_does_not_go_on_after_the_signed_file_has_changed() {
     desk.approve(&format!("{COUNSEL} --field risk=low"));
     assert_eq!(desk.read("signed.md"), format!("{draft}Signed by lee, at low risk.\n"));
 }
+
+#[test]
+fn a_file_changed_between_a_failure_and_its_retry_is_refused() {
+    let desk = Desk::with(
+        "steps:
+           - {id: draft, run: echo fair > terms.txt, files: [terms.txt]}
+           - {id: sign, action: human}
+           - {id: send, run: test -e ready && cp terms.txt sent.txt}",
+    );
+    let run = desk.run(3);
+    desk.engine(["task", "approve", id(&desk.open_task())]).exits(0);
+    desk.write("ready", "");
+    desk.write("terms.txt", "unfair");
+    desk.engine(["resume", id(&run)]).exits(2).says("`terms.txt` has changed").says("`sign`");
+    desk.engine(["fork", id(&run), "--from", "send"]).exits(2).says("`terms.txt` has changed");
+    assert!(desk.lines("sent.txt").is_empty());
+
+    std::fs::remove_file(desk.path("terms.txt")).unwrap();
+    desk.engine(["resume", id(&run)]).exits(0);
+    assert_eq!(desk.lines("sent.txt"), ["fair"]);
+}

@@ -119,7 +119,9 @@ fn print_accounts(context: &Context, accounts: &[Account]) -> Exit {
     let row = |account: &Account| {
         let kind = match account {
             Account { is_worker: true, .. } => "worker",
-            Account { is_vetted: false, .. } => "shadow tasks only",
+            Account { is_vetted: false, roles, .. } if !roles.iter().any(|role| role == "admin") => {
+                "shadow tasks only"
+            }
             _ => "person",
         };
         let state = if account.is_active { "active" } else { "disabled" };

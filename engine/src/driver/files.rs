@@ -8,9 +8,26 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest as _, Sha256};
 
 use super::perform::Workshop;
-use crate::Error;
-use crate::action::Rights;
-use crate::run::{FileRef, State, latest_files};
+use crate::action::{Reporter, Rights};
+use crate::run::{FileRef, Refusal, Run, State, latest_files};
+use crate::task::files_awaiting_use;
+use crate::{Engine, Error};
+
+impl Engine {
+    /// Refuses to go on with a file that is no longer the one that was signed for.
+    pub(crate) async fn check_signed_files(&self, run: &Run) -> Result<(), Error> {
+        let signed = files_awaiting_use(run, &self.shared.actions);
+        if signed.is_empty() {
+            return Ok(());
+        }
+        let workshop = Workshop::new(self, run, Reporter(tokio::sync::mpsc::unbounded_channel().0)).await?;
+        for (gate, file) in signed {
+            let verified = workshop.verify(&[file]).await;
+            verified.map_err(|problem| Refusal::SignedFileChanged { gate: gate.to_string(), problem })?;
+        }
+        Ok(())
+    }
+}
 
 impl Workshop {
     pub(super) async fn keep(&self, patterns: Vec<String>, lenient: bool) -> Result<Vec<FileRef>, String> {

@@ -157,6 +157,7 @@ impl Engine {
     /// Lets a failed run go on from its errors.
     pub async fn retry(&self, run: &mut LoadedRun, caller: &Caller, reason: &str) -> Result<(), Error> {
         self.check_can_drive(&run.run)?;
+        self.check_signed_files(&run.run).await?;
         self.command(run, caller, Command::Retry { reason: reason.into() }).await
     }
 

@@ -100,6 +100,7 @@ impl Engine {
             return Ok(());
         }
         self.check_can_drive(&loaded.run)?;
+        self.check_signed_files(&loaded.run).await?;
         let (owner, seen) = (self.owner().await?.id.clone(), loaded.run.state.version);
         let take = |run: &Run, time| {
             let event = Event::RunResumed { epoch: run.state.epoch + 1, owner: owner.clone() };

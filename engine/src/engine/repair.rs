@@ -106,6 +106,7 @@ impl Engine {
     async fn store_revision(&self, run: &Run, change: &Change<'_>) -> Result<Revision, Error> {
         let mut revision = revision(run, change)?;
         self.check_secrets(&revision.plan)?;
+        self.step_rights()?;
         if let Some(recipe) = change.recipe {
             (revision.plan_blob, revision.sources) = self.store_recipe(recipe).await?;
         }

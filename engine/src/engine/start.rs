@@ -133,7 +133,7 @@ impl Engine {
     }
 
     /// The plan is what runs, so that no later parser can read the file differently. The files are evidence.
-    pub(super) async fn store_recipe(&self, recipe: &Recipe) -> Result<(Digest, Vec<Digest>), Error> {
+    pub(crate) async fn store_recipe(&self, recipe: &Recipe) -> Result<(Digest, Vec<Digest>), Error> {
         let blobs = self.journal.blobs();
         let sources = recipe.sources.iter().map(|source| blobs.put(source.bytes.clone()));
         let plan = blobs.put(serde_json::to_vec(&recipe.plan)?);

@@ -106,6 +106,8 @@ pub enum Refusal {
     Vars(String),
     #[error("{}", missing_secrets(.0))]
     MissingSecrets(Vec<String>),
+    #[error("{problem} at `{gate}`; put it back, or delete it to have it restored, and resume the run")]
+    SignedFileChanged { gate: String, problem: String },
     #[error("the run's folder, {0}, is not there")]
     MissingFolder(String),
     #[error("{0}")]

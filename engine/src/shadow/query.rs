@@ -36,8 +36,14 @@ impl Engine {
         caller: &Caller,
         filter: &ShadowFilter,
     ) -> Result<Vec<ShadowTask>, Error> {
-        let mut condition = Condition::tasks_seen_by(caller)
-            .and_equal("s.status", filter.status.as_deref())
+        // Few candidates are best read one by one, and not by way of the index on their status.
+        let (candidates, status) = match self.few_candidates(caller, "s.id").await? {
+            Some(few) => (few, "s.status || ''"),
+            None => (Condition::default(), "s.status"),
+        };
+        let mut condition = candidates
+            .join("AND", Condition::tasks_seen_by(caller))
+            .and_equal(status, filter.status.as_deref())
             .and_equal("assigned_contractor_id", filter.assigned_to_me.then(|| caller.id()))
             .and_equal("opc_project_id", filter.project.as_deref());
         if filter.undelivered {

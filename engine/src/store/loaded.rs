@@ -6,7 +6,7 @@ use shadow_journal::{Append, Digest, EventRef, Head, NewEvent};
 
 use crate::ids::{ActorId, RunId};
 use crate::recipe::Plan;
-use crate::run::{Event, Record, Refusal, Run, State, parse_stored, rejection};
+use crate::run::{Event, Record, Refusal, Run, State, parse_stored};
 use crate::status::Status;
 use crate::time::{self, Time};
 use crate::{Engine, Error};
@@ -39,11 +39,6 @@ impl LoadedRun {
     /// Whether it was started over HTTP, so that its steps belong in the server and not in a person's terminal.
     pub fn belongs_to_server(&self) -> bool {
         self.run.state.door != crate::Door::Cli
-    }
-
-    /// Whether it has failed in a way that [`Engine::retry`] can mend, which a rejection is not.
-    pub fn can_retry(&self) -> bool {
-        self.status() == Status::Failed && rejection(&self.run).is_none()
     }
 }
 

@@ -3,6 +3,7 @@
 mod actors;
 mod lists;
 mod loaded;
+mod narrow;
 mod projection;
 mod sight;
 

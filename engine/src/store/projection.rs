@@ -48,7 +48,7 @@ const TASKS: Table = Table {
         ("opened_at", Text),
         ("opened_version", Integer),
     ],
-    indexes: &["status, priority, opened_at", "run_id"],
+    indexes: &["status, priority, opened_at", "run_id", "role, assignee_key", "assignee_key"],
 };
 
 /// Where to find the output of each `once` key that a step has succeeded under.
@@ -69,7 +69,7 @@ pub(crate) struct Tables;
 
 impl Projection for Tables {
     fn version(&self) -> u32 {
-        2
+        1
     }
 
     fn tables(&self) -> &'static [&'static Table] {

@@ -5,6 +5,7 @@ mod apply;
 mod decide;
 mod open;
 mod rework;
+mod signed;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use shadow_journal::Digest;
 pub(crate) use access::check_may_act;
 pub(crate) use decide::{Act, Assignee, Submission, decide};
 pub(crate) use open::{Question, approval_of, question_of};
+pub(crate) use signed::files_awaiting_use;
 
 use crate::action::TaskKind;
 use crate::data::Data;

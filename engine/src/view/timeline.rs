@@ -8,6 +8,7 @@ use shadow_journal::Digest;
 
 use super::sentence::sentence;
 use crate::ids::RunId;
+use crate::run::codec::is_imported;
 use crate::store::decode;
 use crate::{Engine, Error};
 
@@ -101,6 +102,8 @@ impl Engine {
                     (None, Some(_)) => format!("the run {said}"),
                     (None, None) => said,
                 };
+                let summary =
+                    if is_imported(&stored.data) { format!("[imported] {summary}") } else { summary };
                 visit(TimelineEntry { event: stored.try_into()?, actor_name, step, summary })?;
             }
         }

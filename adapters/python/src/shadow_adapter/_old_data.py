@@ -21,7 +21,7 @@ def offer_import(*, may_ask: bool) -> None:
     print(f"{database} is a Shadow Adapter database, which this server does not read.", file=sys.stderr)
     if not (may_ask and _is_agreed("Import its accounts, tasks and files now? [y/N] ")):
         print(f"This command imports it, and adds nothing a second time:\n  {shlex.join(command)}", file=sys.stderr)
-    elif subprocess.run(command, env=_binary.environment()).returncode == 0:
+    elif subprocess.run(command, env=_binary.environment()).returncode in (0, 1):
         write_whole(receipt, bytes(database))
     else:
         raise EngineError("the import failed, so the server was not started")

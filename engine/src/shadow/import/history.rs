@@ -115,10 +115,8 @@ impl Import<'_> {
     }
 
     async fn store_recipe(&self, params: &Map<String, Value>) -> Result<StoredRecipe, Error> {
-        let (recipe, blobs) = (self.engine.recipe_for(params)?, self.engine.journal.blobs());
-        let plan = blobs.put(serde_json::to_vec(&recipe.plan)?).await?;
-        let sources = recipe.sources.iter().map(|source| blobs.put(source.bytes.clone()));
-        let sources = futures_util::future::try_join_all(sources).await?;
+        let recipe = self.engine.recipe_for(params)?;
+        let (plan, sources) = self.engine.store_recipe(&recipe).await?;
         Ok(StoredRecipe { recipe, plan, sources })
     }
 }

@@ -106,7 +106,10 @@ impl Audit {
                 match root.find(step.as_str()) {
                     _ if matches!(event, Event::StepKept { .. }) => self.keep(event),
                     Some(site) => self.admit_to_step(&site, record, tally),
-                    None => assert!(matches!(event, Event::StepReleased { .. }), "`{step}` is in no recipe"),
+                    None => assert!(
+                        matches!(event, Event::StepReleased { .. } | Event::StepAbandoned { .. }),
+                        "`{step}` is in no recipe"
+                    ),
                 }
             }
             (None, None) => self.admit_to_run(root, record, tally),
