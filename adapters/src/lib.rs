@@ -11,6 +11,8 @@ mod shell;
 mod sleep;
 mod written;
 
+pub use http::client_builder;
+
 use shadow_core::action::Actions;
 
 /// Every built-in action. A program that uses them starts its `main` with [`guardian::enter_if_called`].

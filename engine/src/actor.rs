@@ -116,6 +116,11 @@ impl Caller {
         if self.reach().is_vetted { Ok(()) } else { Err(crate::Refusal::NotVetted) }
     }
 
+    /// Whether `shadow` tasks for this role are open to the caller.
+    pub fn may_work_as(&self, role: &str) -> bool {
+        self.is_admin() || self.has_role(role) || self.reach().takes_any_shadow
+    }
+
     /// Whether `human` tasks are for the likes of this caller.
     pub(crate) fn is_person(&self) -> bool {
         self.reach().is_vetted && !self.reach().is_worker

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::vec;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -15,10 +15,16 @@ use crate::{Error, Event, Journal};
 const PAGE_EVENTS: u32 = 256;
 /// How soon another process's commit is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// Past this many new events, waking every follower is cheaper than listing their streams.
+const MOST_LISTED: i64 = 10_000;
 
 /// The streams that are being followed, so that a commit wakes only those whom it concerns.
 #[derive(Default)]
-pub(crate) struct Subscribers(Mutex<HashMap<String, watch::Sender<()>>>);
+pub(crate) struct Subscribers {
+    followed: Mutex<HashMap<String, watch::Sender<()>>>,
+    /// When other processes' commits were last looked for, and the position that they had reached.
+    last_poll: tokio::sync::Mutex<Option<(Instant, i64)>>,
+}
 
 impl Subscribers {
     pub(crate) fn wake<'a>(&self, streams: impl Iterator<Item = &'a str>) {
@@ -28,8 +34,30 @@ impl Subscribers {
         }
     }
 
+    /// Wakes those whose streams have grown. Whichever follower comes first does this for all, so that an idle
+    /// one costs no query.
+    async fn poll(&self, journal: &Journal) -> Result<(), Error> {
+        let Ok(mut last_poll) = self.last_poll.try_lock() else { return Ok(()) };
+        if last_poll.is_some_and(|(time, _)| time.elapsed() < POLL_INTERVAL / 2) {
+            return Ok(());
+        }
+        let head = journal.query("SELECT max(position) FROM events", &[]).await?;
+        let head = head.first().and_then(|row| row.integer(0)).unwrap_or(0);
+        match *last_poll {
+            Some((_, seen)) if seen == head => {}
+            Some((_, seen)) if head - seen <= MOST_LISTED => {
+                let grown =
+                    journal.query("SELECT stream FROM events WHERE position > ?", &[seen.into()]).await?;
+                self.wake(grown.iter().filter_map(|row| row.text(0)));
+            }
+            _ => self.followed().values().for_each(|bell| _ = bell.send_replace(())),
+        }
+        *last_poll = Some((Instant::now(), head));
+        Ok(())
+    }
+
     fn followed(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.followed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -73,7 +101,9 @@ impl Follower {
             if self.caught_up
                 && let Some(bell) = &mut self.bell
             {
-                tokio::time::timeout(POLL_INTERVAL, bell.changed()).await.ok();
+                while tokio::time::timeout(POLL_INTERVAL, bell.changed()).await.is_err() {
+                    store.subscribers.poll(&self.journal).await?;
+                }
             }
             let page = store.database.stream_after(&self.stream, self.version, PAGE_EVENTS).await?;
             self.caught_up = page.len() < PAGE_EVENTS as usize;

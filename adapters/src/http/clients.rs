@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
-use reqwest::{Client, Url};
+use reqwest::{Client, ClientBuilder, Url};
 use tokio::sync::OnceCell;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -16,28 +16,29 @@ pub(super) struct Clients([[OnceCell<Client>; 2]; 2]);
 
 impl Clients {
     pub(super) async fn for_url(&self, url: &Url) -> Result<&Client, String> {
-        let is_direct = is_loopback(url);
-        let needs_roots = url.scheme() == "https" || (!is_direct && has_https_proxy());
-        let build = || async move {
-            let built = tokio::task::spawn_blocking(move || build(needs_roots, is_direct)).await;
-            built.map_err(|error| error.to_string())?.map_err(super::describe)
+        let build = || {
+            let builder = client_builder(url);
+            async move {
+                let built = tokio::task::spawn_blocking(move || builder.build()).await;
+                built.map_err(|error| error.to_string())?.map_err(super::describe)
+            }
         };
-        self.0[usize::from(needs_roots)][usize::from(is_direct)].get_or_try_init(build).await
+        self.0[usize::from(needs_roots(url))][usize::from(is_loopback(url))].get_or_try_init(build).await
     }
 }
 
-fn build(needs_roots: bool, is_direct: bool) -> reqwest::Result<Client> {
-    let mut builder = Client::builder()
+/// A client for `url` that follows no redirect, uses no proxy for loopback, and needs no certificates for plain HTTP.
+pub fn client_builder(url: &Url) -> ClientBuilder {
+    let builder = Client::builder()
         .user_agent(concat!("shadow-engine/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(Policy::none());
-    if !needs_roots {
-        builder = builder.tls_certs_only([]);
-    }
-    if is_direct {
-        builder = builder.no_proxy();
-    }
-    builder.build()
+    let builder = if needs_roots(url) { builder } else { builder.tls_certs_only([]) };
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+fn needs_roots(url: &Url) -> bool {
+    url.scheme() == "https" || (!is_loopback(url) && has_https_proxy())
 }
 
 fn is_loopback(url: &Url) -> bool {

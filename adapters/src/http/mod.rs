@@ -11,6 +11,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use shadow_core::action::{About, Action, Attempt, Failure, Lane, Outcome, ParamProblem, Text};
 
+pub use clients::client_builder;
+
 use crate::{excerpt, written};
 use clients::Clients;
 use request::Request;

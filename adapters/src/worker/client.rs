@@ -1,13 +1,11 @@
 //! The worker's side of the protocol. Each call is one request, and none is repeated here.
 
 use std::cell::Cell;
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::multipart::{Form, Part};
-use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -70,19 +68,10 @@ impl Client {
         let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
             .map_err(|_| "ENGINE_TOKEN holds characters that no token has")?;
         bearer.set_sensitive(true);
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("shadow-engine/", env!("CARGO_PKG_VERSION")))
+        let http = crate::client_builder(&url)
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REPLY_TIMEOUT)
-            .redirect(Policy::none());
-        if url.scheme() == "http" {
-            // Loading the system's certificates fails on a machine that has none.
-            http = http.tls_certs_only([]);
-        }
-        if is_loopback(&url) {
-            http = http.no_proxy();
-        }
+            .timeout(REPLY_TIMEOUT);
         let http = http.build().map_err(|error| format!("cannot set up HTTP: {}", Fault::from(error)))?;
         let api = format!("{}/api/v1", url.as_str().trim_end_matches('/'));
         Ok(Self { http, api, report, is_cut_off: Cell::new(false) })
@@ -208,12 +197,4 @@ async fn as_form(answer: &Answer) -> std::io::Result<Form> {
 
 fn time_to_move(bytes: u64) -> Duration {
     REPLY_TIMEOUT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND).min(u32::MAX.into()))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback(),
-        Err(_) => host == "localhost" || host.ends_with(".localhost"),
-    }
 }

@@ -86,7 +86,7 @@ pub async fn work(settings: &Settings, program: &Program, stop: &CancellationTok
     let client = Client::new(&settings.server, &settings.token, settings.report)?;
     hide_environment().map_err(|error| format!("cannot hide the token from other processes: {error}"))?;
     folder::remove_abandoned();
-    let Some(name) = stop.run_until_cancelled(sign_in(&client, settings)).await.transpose()? else {
+    let Some(name) = stop.run_until_cancelled(sign_in(&client)).await.transpose()? else {
         return Ok(Tally::default());
     };
     (settings.report)(&format!("waiting for tasks as {name}"));
@@ -105,17 +105,8 @@ fn hide_environment() -> std::io::Result<()> {
 }
 
 /// Returns the account's name.
-async fn sign_in(client: &Client, settings: &Settings) -> Result<String, String> {
+async fn sign_in(client: &Client) -> Result<String, String> {
     let account = until_answered(async || client.account().await).await.map_err(turned_away)?;
-    let holds = |role: &str| account.roles.iter().any(|held| held == role || held == "admin");
-    if let Some(role) = settings.roles.iter().find(|role| !holds(role)) {
-        let lack = format!("the account `{}` does not have the role `{role}`", account.username);
-        if account.is_vetted {
-            return Err(format!("{lack}; ask an admin for it, or leave out --role"));
-        }
-        // A self-registered or imported account may be allowed any role's tasks, and the server does not say.
-        (settings.report)(&format!("{lack}, so it gets those tasks only if the server lets it take any"));
-    }
     Ok(account.username)
 }
 

@@ -59,6 +59,10 @@ async fn lease(
     if !(1..=24 * 3600).contains(&lease.as_secs()) || offer.roles.len() > 100 {
         return Err(Problem::invalid("body", "a lease lasts from a second to a day, for at most 100 roles"));
     }
+    if let Some(role) = offer.roles.iter().find(|role| !caller.may_work_as(role)) {
+        let lack = format!("the account `{}` does not have the role `{role}`", caller.name());
+        return Err(Problem::new(StatusCode::FORBIDDEN, lack));
+    }
     let (until, mut news) = (Instant::now() + wait.longest(), app.supervisor.task_news());
     loop {
         if let Some(task) = take_next(&app, &caller, &offer.roles, lease).await? {

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::hash::Hash;
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
@@ -47,19 +46,9 @@ impl Client {
             "--server or ENGINE_SERVER must be a URL such as http://127.0.0.1:8800".to_string()
         })?;
         url.set_fragment(None);
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("shadow-engine/", env!("CARGO_PKG_VERSION")))
+        let builder = shadow_adapters::client_builder(&url)
             .default_headers(headers()?)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .redirect(reqwest::redirect::Policy::none());
-        let is_direct = is_loopback(&url);
-        if is_direct {
-            builder = builder.no_proxy();
-        }
-        // Loading the system's certificates fails on a machine that has none.
-        if url.scheme() == "http" && (is_direct || !has_https_proxy()) {
-            builder = builder.tls_certs_only([]);
-        }
+            .connect_timeout(CONNECT_TIMEOUT);
         let http =
             builder.build().map_err(|error| format!("cannot talk to {url}: {}", root_cause(&error)))?;
         Ok(Self { url, http, has_answered: Cell::new(false) })
@@ -208,19 +197,6 @@ fn headers() -> Result<HeaderMap, String> {
 
 fn is_post(request: &RequestBuilder) -> bool {
     request.try_clone().and_then(|copy| copy.build().ok()).is_some_and(|built| built.method() == Method::POST)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback(),
-        Err(_) => host == "localhost" || host.ends_with(".localhost"),
-    }
-}
-
-fn has_https_proxy() -> bool {
-    let names = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
-    names.into_iter().any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:")))
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
