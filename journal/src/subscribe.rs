@@ -50,7 +50,7 @@ impl Subscribers {
                     journal.query("SELECT stream FROM events WHERE position > ?", &[seen.into()]).await?;
                 self.wake(grown.iter().filter_map(|row| row.text(0)));
             }
-            _ => self.followed().values().for_each(|bell| _ = bell.send_replace(())),
+            _ => self.followed().values().for_each(|bell| bell.send_replace(())),
         }
         *last_poll = Some((Instant::now(), head));
         Ok(())
