@@ -105,10 +105,11 @@ def test_in_a_terminal_the_import_is_offered_until_it_has_succeeded(machine, rec
     database.touch()
     uploads.mkdir()
     assert shadow_serve(machine, "--db", "old.db", **terminal("")) == 0
-    assert shadow_serve(machine, "--db", "old.db", env={"IMPORT_EXIT": "1"}, **terminal("y")) == 1
+    assert shadow_serve(machine, "--db", "old.db", env={"IMPORT_EXIT": "2"}, **terminal("y")) == 1
+    assert shadow_serve(machine, "--db", "old.db", env={"IMPORT_EXIT": "1"}, **terminal("y")) == 0
     assert shadow_serve(machine, "--db", "old.db", **terminal("y")) == 0
     assert shadow_serve(machine, "--db", "old.db", **terminal("y")) == 0
-    assert commands(recorded) == ["serve", "import", "import", "serve", "serve"]
+    assert commands(recorded) == ["serve", "import", "import", "serve", "import", "serve", "serve"]
     assert recorded()[2][0] == [
         "import",
         "shadow",

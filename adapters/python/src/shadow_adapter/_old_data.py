@@ -10,6 +10,9 @@ from . import _binary, _settings
 from ._errors import EngineError
 from ._files import write_whole
 
+# One lost file should not keep the server down. The offer stands, since a later import adds what has been found.
+_SOME_LEFT_OUT = 1
+
 
 def offer_import(*, may_ask: bool) -> None:
     database = Path(_settings.get("SHADOW_DB_PATH", "shadow_tasks.db")).absolute()
@@ -21,9 +24,11 @@ def offer_import(*, may_ask: bool) -> None:
     print(f"{database} is a Shadow Adapter database, which this server does not read.", file=sys.stderr)
     if not (may_ask and _is_agreed("Import its accounts, tasks and files now? [y/N] ")):
         print(f"This command imports it, and adds nothing a second time:\n  {shlex.join(command)}", file=sys.stderr)
-    elif subprocess.run(command, env=_binary.environment()).returncode in (0, 1):
+        return
+    exit_code = subprocess.run(command, env=_binary.environment()).returncode
+    if exit_code == 0:
         write_whole(receipt, bytes(database))
-    else:
+    elif exit_code != _SOME_LEFT_OUT:
         raise EngineError("the import failed, so the server was not started")
 
 
