@@ -132,6 +132,11 @@ pub(crate) fn quote_all<'a>(names: impl IntoIterator<Item = &'a str>) -> String 
     shown.join(", ") + if names.next().is_some() { ", …" } else { "" }
 }
 
+/// A file's name without the folders that a sender put before it.
+pub fn base_name(name: &str) -> &str {
+    name.rsplit(['/', '\\']).next().unwrap_or(name)
+}
+
 /// A size for a message, such as `16 MiB`.
 pub fn size(bytes: u64) -> String {
     let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];

@@ -29,7 +29,7 @@ impl Names {
 
 /// One that is neither hidden, nor taken for an option, nor refused by a file system.
 fn plain(original: &str) -> String {
-    let base = original.rsplit(['/', '\\']).next().unwrap_or(original);
+    let base = shadow_core::text::base_name(original);
     let base = base.replace(|letter: char| letter.is_control() || "<>:\"|?*".contains(letter), "_");
     let end = &base[base.ceil_char_boundary(base.len().saturating_sub(LONGEST_NAME))..];
     if end.is_empty() || end.starts_with(['.', '-']) { format!("_{end}") } else { end.into() }

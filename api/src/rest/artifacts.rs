@@ -106,7 +106,7 @@ async fn send_one_of(app: &App, files: Vec<FileRef>, sha256: &str) -> Reply<Resp
 /// Always as a download, never as content that a browser would run.
 async fn send(app: &App, name: &str, sha256: &Digest) -> Reply<Response> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-    let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
+    let name = shadow_core::text::base_name(name);
     let disposition = match utf8_percent_encode(name, ESCAPED).to_string() {
         escaped if escaped == name => format!("attachment; filename=\"{name}\""),
         escaped => format!("attachment; filename*=utf-8''{escaped}"),

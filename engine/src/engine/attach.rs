@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::ids::RunId;
 use crate::run::{FileRef, Refusal};
+use crate::text::base_name;
 use crate::{Engine, Error, Limits, text};
 
 /// Most file systems take 255 bytes.
@@ -100,9 +101,4 @@ impl Engine {
         }
         Ok(files)
     }
-}
-
-/// A name without the folders that a sender put before it.
-pub(crate) fn base_name(name: &str) -> &str {
-    name.rsplit(['/', '\\']).next().unwrap_or(name)
 }

@@ -17,7 +17,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 pub use act::{Assignment, Submission, TaskAct};
 pub use attach::Attachment;
-pub(crate) use attach::base_name;
+
 pub use follow::Drive;
 pub use repair::Change;
 pub use serve::Supervisor;

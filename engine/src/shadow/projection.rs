@@ -6,11 +6,11 @@ use shadow_journal::ColumnType::{Integer, Text};
 use shadow_journal::{Changes, Digest, EventRef, Table, Value};
 
 use super::{DEFAULT_PROJECT, Host};
-use crate::engine::base_name;
 use crate::ids::TaskId;
 use crate::run::codec::is_imported;
 use crate::run::{Event, FileRef, StepPath, with_comment};
 use crate::task::{Terms, Wording};
+use crate::text::base_name;
 use crate::time;
 
 pub(crate) const TASKS: Table = Table {

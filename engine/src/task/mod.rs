@@ -71,6 +71,23 @@ pub(crate) struct Terms {
     pub(crate) max_rework: u32,
 }
 
+impl Terms {
+    /// One approval, with no deadline, nobody excluded and nothing to send back.
+    pub(crate) fn plain(kind: TaskKind, priority: i32) -> Self {
+        Self {
+            kind,
+            priority,
+            quorum: 1,
+            deadline: None,
+            optional: false,
+            exclude_starter: false,
+            exclude: Vec::new(),
+            rework: Vec::new(),
+            max_rework: 0,
+        }
+    }
+}
+
 /// The words of a task: erasable content.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

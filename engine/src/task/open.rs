@@ -120,17 +120,7 @@ pub(crate) fn approval_of(state: &State, site: &Site, evaluation: &Evaluation) -
     let item = bindings.item.as_ref().map(|item| ("item".to_string(), Value::clone(item)));
     list(&mut brief, &vars.chain(item).collect());
 
-    let terms = Terms {
-        kind: TaskKind::Hitl,
-        priority: DEFAULT_PRIORITY,
-        quorum: 1,
-        deadline: None,
-        optional: false,
-        exclude_starter: false,
-        exclude: Vec::new(),
-        rework: Vec::new(),
-        max_rework: 0,
-    };
+    let terms = Terms::plain(TaskKind::Hitl, DEFAULT_PRIORITY);
     let wording = Wording {
         title: format!("Approve step {}", site.name()),
         brief: hide_references(&brief, &state.nonce),

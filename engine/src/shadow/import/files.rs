@@ -12,9 +12,9 @@ use super::row::digest_start;
 use super::task::OldTask;
 use super::{Import, ImportReport, OldRow};
 use crate::Error;
-use crate::engine::base_name;
 use crate::ids::TaskId;
 use crate::run::{Event, FileRef};
+use crate::text::base_name;
 use crate::time::Time;
 
 pub(super) struct OldFile {

@@ -123,17 +123,7 @@ impl Import<'_> {
 
 /// It has no deadline: the original never enforced one, so nobody expects the task to end then.
 fn question(old: &OldTask<'_>) -> Result<(Terms, Wording), Error> {
-    let terms = Terms {
-        kind: TaskKind::Shadow,
-        priority: old.priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32,
-        quorum: 1,
-        deadline: None,
-        optional: false,
-        exclude_starter: false,
-        exclude: Vec::new(),
-        rework: Vec::new(),
-        max_rework: 0,
-    };
+    let terms = Terms::plain(TaskKind::Shadow, old.priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
     let words = &*old.words;
     let wording = Wording {
         title: if words.title.trim().is_empty() { "(no title)".into() } else { words.title.clone() },
