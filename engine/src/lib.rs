@@ -49,5 +49,7 @@ pub use repair::Repair;
 pub use request::Request;
 pub use run::{FileRef, Refusal, Verdict};
 pub use secret::Secrets;
+#[doc(hidden)]
+pub use shadow_journal::draft;
 pub use status::{Status, TaskStatus};
 pub use store::{LoadedRun, RunFilter, TaskFilter, browse, inbox};

@@ -44,7 +44,7 @@ impl Binding {
                 let mut draft = NamedTempFile::with_prefix_in("draft-", &home)?;
                 writeln!(draft, "{}", serde_json::to_string(&self)?)?;
                 draft.as_file().sync_all()?;
-                Ok(draft.persist(&path).map(drop)?)
+                crate::draft::put_in_place(draft, &path).map(drop)
             };
             draft().map_err(|cause| Failure::io("write", &path, cause))?;
             folder::sync(&home)

@@ -6,6 +6,8 @@
 //!
 //! The journal knows nothing of workflows. `docs/format.md` describes what it stores.
 
+#[doc(hidden)]
+pub mod draft;
 pub mod erase;
 pub mod seal;
 

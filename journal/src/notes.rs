@@ -171,7 +171,7 @@ impl Notes {
                 draft.as_file().sync_all()?;
             }
             if care != Care::LastingIfNew {
-                return std::fs::rename(draft.path(), path);
+                return crate::draft::put_in_place(draft, path).map(drop);
             }
             match draft.persist_noclobber(path) {
                 Err(lost) if !path.exists() => Err(lost.error),

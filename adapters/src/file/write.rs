@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use shadow_core::action::{About, Action, Attempt, Failure, Lane, Outcome, Text};
-use shadow_core::text;
+use shadow_core::{draft, text};
 
 use super::{Format, blocking, cannot, csv, require_plain_file};
 
@@ -66,16 +66,13 @@ pub(crate) fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
     let new_folders = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
     fs::create_dir_all(folder)?;
 
-    // Made as any new file is, so that the umask decides its permissions.
-    let mut draft =
-        tempfile::Builder::new().prefix(".draft-").make_in(folder, |draft| File::create_new(draft))?;
+    let mut draft = draft::create_in(folder)?;
     if let Some(permissions) = permissions {
         draft.as_file().set_permissions(permissions)?;
     }
     io::copy(&mut content, draft.as_file_mut())?;
     draft.as_file().sync_all()?;
-    // Not `persist`, which on Windows cannot replace a file that is open.
-    fs::rename(draft.path(), &path)?;
+    draft::put_in_place(draft, &path)?;
     folder.ancestors().take(new_folders + 1).try_for_each(sync_folder)
 }
 

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use shadow_core::Error;
 use shadow_core::audit::BundleSink;
+use shadow_core::{Error, draft};
 
 use super::export::BUFFER_BYTES;
 use super::{Format, Job};
@@ -35,7 +35,7 @@ impl Job {
         if self.format != Format::Bundle {
             let draft = tempfile::NamedTempFile::with_prefix_in(".draft-", parent).map_err(unwritable)?;
             let count = self.write(draft.as_file())?;
-            return draft.persist(&path).map(|_| count).map_err(|error| unwritable(error.error));
+            return draft::put_in_place(draft, &path).map(|_| count).map_err(unwritable);
         }
         let draft = tempfile::TempDir::with_prefix_in(".draft-", parent).map_err(unwritable)?;
         let mut folder = Folder { root: draft.path(), file: None };

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
-use shadow_core::Engine;
 use shadow_core::audit::{Checkpoint, Reread};
+use shadow_core::{Engine, draft};
 
 use super::Settings;
 use crate::rest::App;
@@ -114,8 +114,8 @@ fn keep(folder: &Path, checkpoint: &Checkpoint) -> io::Result<()> {
         Ok(_) => return Err(io::Error::other(format!("{name} is there already, and tells another history"))),
         Err(_) => fs::create_dir_all(folder)?,
     }
-    let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    let mut draft = draft::create_in(folder)?;
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;
-    Ok(draft.persist(path).map(drop)?)
+    draft::put_in_place(draft, &path).map(drop)
 }

@@ -75,13 +75,13 @@ fn report(context: &Context, draft: &Draft, out: &Path) -> Exit {
 fn draft_beside(out: &Path) -> io::Result<tempfile::NamedTempFile> {
     let out = std::path::absolute(out)?;
     let folder = out.parent().filter(|_| !out.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
-    tempfile::Builder::new().prefix(".draft-").make_in(folder, |draft| std::fs::File::create_new(draft))
+    shadow_core::draft::create_in(folder)
 }
 
 fn save(draft: &Draft, out: &Path) -> io::Result<()> {
     let mut file = draft_beside(out)?;
     file.write_all(draft.to_yaml(&out.file_stem().unwrap_or_default().to_string_lossy()).as_bytes())?;
-    file.persist(out).map(drop).map_err(|failed| failed.error)
+    shadow_core::draft::put_in_place(file, out).map(drop)
 }
 
 fn cannot_write(out: &Path, error: &io::Error) -> Failure {

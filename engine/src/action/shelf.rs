@@ -39,8 +39,8 @@ impl Shelf {
             }
             let draft = tempfile::NamedTempFile::new_in(&folder)?;
             let digest = Digest::from(copy_hashing(File::open(path)?, draft.as_file())?);
-            std::fs::rename(draft.path(), folder.join(digest.to_string()))?;
-            Ok((digest, draft.as_file().metadata()?.len()))
+            let kept = crate::draft::put_in_place(draft, &folder.join(digest.to_string()))?;
+            Ok((digest, kept.metadata()?.len()))
         };
         tokio::task::spawn_blocking(copy).await?
     }

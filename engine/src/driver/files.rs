@@ -14,7 +14,7 @@ use crate::policy::real_path;
 use crate::run::{FileRef, Refusal, Run, State, latest_files};
 use crate::task::files_awaiting_use;
 use crate::time::Time;
-use crate::{Engine, Error};
+use crate::{Engine, Error, draft};
 
 impl Engine {
     /// Refuses to go on with a file that is no longer the one that was signed for.
@@ -84,9 +84,9 @@ impl Workshop {
     }
 
     pub(super) async fn restore_missing(&self, state: &State) -> Result<(), Error> {
-        if self.dir.is_dir() {
+        if state.has_files && self.dir.is_dir() {
             for file in latest_files(state.instances.values()) {
-                self.restore_if_missing(&file).await?;
+                Box::pin(self.restore_if_missing(&file)).await?;
             }
         }
         Ok(())
@@ -175,12 +175,12 @@ fn hash(path: &Path) -> io::Result<[u8; 32]> {
 pub(super) fn put_back(blob: File, sha256: [u8; 32], path: &Path) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     std::fs::create_dir_all(folder)?;
-    let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
+    let draft = draft::create_in(folder)?;
     if copy_hashing(blob, draft.as_file())? != sha256 {
         return Err(io::Error::other("the copy that was kept has been altered"));
     }
     draft.as_file().sync_all()?;
-    std::fs::rename(draft.path(), path)
+    draft::put_in_place(draft, path).map(drop)
 }
 
 pub(crate) fn copy_hashing(mut from: File, mut to: impl Write) -> io::Result<[u8; 32]> {

@@ -71,9 +71,7 @@ impl<'a> Driver<'a> {
         let LoadedRun { run, head } = loaded;
         let (sender, messages) = mpsc::unbounded_channel();
         let workshop = Arc::new(Workshop::new(engine, &run, action::Reporter(sender)).await?);
-        if run.state.has_files {
-            Box::pin(workshop.restore_missing(&run.state)).await?;
-        }
+        workshop.restore_missing(&run.state).await?;
         let (shared, me) = (&engine.shared, engine.owner().await?);
         if run.state.owner.as_ref() != Some(&me.id) {
             return Err(shadow_journal::Error::Evicted.into());

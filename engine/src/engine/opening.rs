@@ -42,7 +42,8 @@ impl Supervisor {
         Ok((run, driven))
     }
 
-    /// None for a run that must be in the journal before its first step: to queue, or to pass to another node.
+    /// None for a run that must be in the journal before its first step: to queue, to pass to another node, or to
+    /// commit with the events of other streams.
     async fn draft_opening(
         &self,
         caller: &Caller,
@@ -51,7 +52,7 @@ impl Supervisor {
     ) -> Option<(LoadedRun, Opening, oneshot::Receiver<Result<LoadedRun, shadow_journal::Error>>)> {
         let engine = &self.engine;
         let may_pass_on = engine.cluster().is_some() && recipe.plan.needs_a_machine(engine.actions());
-        if may_pass_on || recipe.plan.concurrency.is_some() {
+        if may_pass_on || recipe.plan.concurrency.is_some() || !start.elsewhere.is_empty() {
             return None;
         }
         let (run, records, recipe) = engine.draft_start(caller, recipe, start).await.ok()?;

@@ -289,14 +289,12 @@ fn open_regular(path: &Path) -> Result<File, Error> {
 fn draft_beside(dest: &Path) -> io::Result<NamedTempFile> {
     let parent = dest.parent().ok_or(io::ErrorKind::IsADirectory)?;
     fs::create_dir_all(parent)?;
-    // Opened by hand, so that it gets the permissions of any new file and not a temporary one's.
-    tempfile::Builder::new().make_in(parent, |path| File::create_new(path))
+    crate::draft::create_in(parent)
 }
 
 fn persist(draft: NamedTempFile, path: &Path) -> io::Result<File> {
     draft.as_file().sync_all()?;
-    // Not `persist`, which on Windows cannot replace a file that is open.
-    fs::rename(draft.path(), path).map(|()| draft.into_file())
+    crate::draft::put_in_place(draft, path)
 }
 
 fn copy_hashing(

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use shadow_core::text;
+use shadow_core::{draft, text};
 
 use super::entry::{Entry, Format};
 use crate::cli::context::Context;
@@ -143,5 +143,5 @@ fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.as_file().sync_all()?;
-    std::fs::rename(draft.path(), &path)
+    draft::put_in_place(draft, &path).map(drop)
 }
