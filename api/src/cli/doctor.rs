@@ -12,9 +12,9 @@ use shadow_core::{Engine, text};
 use shadow_journal::{Location, has_journal};
 
 use super::context::Context;
+use super::provisions::Provisions;
 use super::{Exit, FAILED, Failure, output};
 use crate::config::Config;
-use crate::credentials::Credentials;
 
 /// Other commands wait for ever for a database that is away.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(10);
@@ -83,24 +83,14 @@ async fn configuration(context: &Context) -> Findings {
     let mut settings = context.settings()?;
     settings.location = Location::Memory;
     let engine = Engine::open(settings).await?;
-    let checked = async {
-        crate::notify::couriers(&engine, &config, &context.home)?;
-        config.audit.duties(&engine)?;
-        Credentials::of(&engine).await
-    };
-    let checked = checked.await;
+    let checked = Provisions::of(&engine, &config, &context.home).await;
     engine.close().await;
     let file = context.home.join("engine.toml");
     let mut found = vec![match file.exists() {
         true => (Verdict::Ok, format!("{} and the environment are sound", file.display())),
         false => (Verdict::Ok, "there is no engine.toml, and the environment is sound".into()),
     }];
-    if checked?.ignores_placeholder {
-        found.push((Verdict::Warning, "SHADOW_JWT_SECRET is the public placeholder, and is ignored".into()));
-    }
-    if crate::config::is_open_house() {
-        found.push((Verdict::Warning, "ENGINE_OPEN_REGISTRATION lets anyone make an account".into()));
-    }
+    found.extend(checked?.warnings().map(|warning| (Verdict::Warning, warning.into())));
     Ok(found)
 }
 

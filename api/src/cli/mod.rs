@@ -19,6 +19,7 @@ mod nodes;
 mod notifications;
 mod output;
 mod progress;
+mod provisions;
 #[cfg(feature = "browser")]
 mod record;
 mod remote;

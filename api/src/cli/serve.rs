@@ -14,9 +14,9 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::context::Context;
+use super::provisions::Provisions;
 use super::{Exit, output};
-use crate::config::{self, setting};
-use crate::credentials::Credentials;
+use crate::config::setting;
 use crate::gateway::Gateway;
 use crate::rest::{self, App};
 
@@ -56,20 +56,12 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Exit {
         );
     }
     let engine = context.engine().await?;
-    let credentials = Credentials::of(engine).await?;
-    if credentials.ignores_placeholder {
-        tracing::warn!("SHADOW_JWT_SECRET is the public placeholder, so a generated key is used");
-    }
-    if config::is_open_house() {
-        tracing::warn!(
-            "open registration: anyone may register, the first is admin, and any account may take any `shadow` task"
-        );
-    }
+    // A mistake in the settings stops the server before any step starts.
+    let provisions = Provisions::of(engine, &context.config, engine.folder()).await?;
+    provisions.warnings().for_each(|warning| tracing::warn!("{warning}"));
+    let Provisions { credentials, couriers, duties } = provisions;
     let _drafts =
         rest::share_drafts(engine.folder()).map_err(|error| format!("cannot take uploads: {error}"))?;
-    // A mistake in the settings stops the server before any step starts.
-    let couriers = crate::notify::couriers(engine, &context.config, engine.folder())?;
-    let duties = context.config.audit.duties(engine)?;
     let gateway = Gateway::open(engine, context.config.agents()?, terms).await?;
     if let Some(cluster) = engine.cluster() {
         cluster.check_blob_store().await.map_err(shadow_core::Error::from)?;
