@@ -87,6 +87,34 @@ fn what_would_spoil_a_sum_over_records_is_named() {
 }
 
 #[test]
+fn an_amount_as_people_write_it_is_named_and_a_version_or_a_phone_number_is_not() {
+    let desk = Desk::new();
+    let texts = ["1,234.5", "-1.234,50", "1\u{a0}234,5", "0,5", "1.2.3", "555 123 456", "01,5", "10.0.0.100"];
+    let rows: Vec<_> = texts.iter().map(|text| json!({"who": "Ann", "what": text})).collect();
+    desk.office("append", json!({"path": "book.xlsx", "rows": rows}));
+    assert_eq!(
+        desk.office("read", json!({"path": "book.xlsx", "records": true}))["warnings"],
+        json!(["B2, B3, B4, B5: a number that the sheet has as text, given as text"])
+    );
+}
+
+#[test]
+fn a_row_of_units_is_named() {
+    let desk = Desk::new();
+    let rows =
+        json!([["part", "mass", "id"], ["", "kg"], ["bolt", 2, 100], ["nut", 1.5, 101], ["pin", 1, "007"]]);
+    desk.office("append", json!({"path": "parts.xlsx", "rows": rows}));
+    desk.write("parts.csv", "part,mass,id\n,kg,\nbolt,2,100\nnut,1.5,101\npin,1,007\n");
+    for path in ["parts.xlsx", "parts.csv"] {
+        assert_eq!(
+            desk.office("read", json!({"path": path, "records": true}))["warnings"],
+            json!(["B2: text in a column of numbers, such as a unit or a remark"]),
+            "{path}"
+        );
+    }
+}
+
+#[test]
 fn a_header_that_is_in_doubt_must_be_named() {
     let desk = Desk::new();
     for top in ["Report,Ann", "Report\nPrinted,2024-01-31,3", "制表人：张三,日期：今天,单位：元"]

@@ -23,6 +23,7 @@ pub(super) enum Doubt {
     NoDate,
     Merged,
     NumberAsText,
+    TextAmongNumbers,
     Total,
 }
 
@@ -72,6 +73,10 @@ impl Grid {
 
     pub(super) fn doubt(&mut self, at: At, doubt: Doubt) {
         self.doubts.entry(doubt).or_default().insert(at);
+    }
+
+    pub(super) fn is_in_doubt(&self, at: At) -> bool {
+        self.doubts.values().any(|cells| cells.contains(&at))
     }
 
     /// Notes merged cells, once the first of them has been put.
@@ -150,6 +155,7 @@ impl Grid {
                 }
                 Doubt::Merged => "merged with the cells below, which are given as empty",
                 Doubt::NumberAsText => "a number that the sheet has as text, given as text",
+                Doubt::TextAmongNumbers => "text in a column of numbers, such as a unit or a remark",
                 Doubt::Total => "looks like a row of totals, and is given as a record",
                 Doubt::NoDate => "formatted as a date, but no date has this number",
             };

@@ -1,7 +1,9 @@
 //! Finds the header below any title, and names the cells under it. Where two rows could be it, reading stops.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Map, Number, Value};
 use shadow_core::text::{self, quote};
 
@@ -64,23 +66,31 @@ impl Header {
             let label = text.trim().trim_end_matches([':', '：']).to_lowercase();
             TOTALS.contains(&&*label) || TOTALS.contains(&&*label.replace(char::is_whitespace, ""))
         };
-        // Leading zeros or many digits mark an id, which is rightly text.
-        let is_amount = |text: &str| text.len() < 11 && text.trim().parse::<Number>().is_ok();
-        let mut doubts = Vec::new();
+        let (mut doubts, columns_of_numbers) = (Vec::new(), self.columns_of_numbers(grid));
         for (&row, cells) in grid.rows.range(self.row + 1..) {
             for (position, (&column, value)) in filled(cells).enumerate() {
-                match value.as_str() {
-                    Some(text) if position == 0 && is_total(text) => {
-                        doubts.push((At { row, column }, Doubt::Total))
-                    }
-                    Some(text) if has_numbers && is_amount(text) => {
-                        doubts.push((At { row, column }, Doubt::NumberAsText))
-                    }
-                    _ => {}
-                }
+                let at = At { row, column };
+                let doubt = match value.as_str() {
+                    Some(text) if position == 0 && is_total(text) => Doubt::Total,
+                    Some(text) if is_amount(text) && has_numbers => Doubt::NumberAsText,
+                    Some(text) if is_amount(text) || is_id(text) || grid.is_in_doubt(at) => continue,
+                    Some(_) if columns_of_numbers.contains(&column) => Doubt::TextAmongNumbers,
+                    _ => continue,
+                };
+                doubts.push((at, doubt));
             }
         }
         doubts.into_iter().for_each(|(at, doubt)| grid.doubt(at, doubt));
+    }
+
+    /// Those in which most cells are, or spell, a number.
+    fn columns_of_numbers(&self, grid: &Grid) -> BTreeSet<u32> {
+        let mut leads = BTreeMap::<u32, i64>::new();
+        for (&column, value) in grid.rows.range(self.row + 1..).flat_map(|(_, cells)| filled(cells)) {
+            let is_number = value.is_number() || value.as_str().is_some_and(is_amount);
+            *leads.entry(column).or_default() += if is_number { 1 } else { -1 };
+        }
+        leads.into_iter().filter(|(_, lead)| *lead > 0).map(|(column, _)| column).collect()
     }
 
     /// Up to `most` records, and the number of the last row that was looked at.
@@ -96,6 +106,19 @@ impl Header {
         let records = rows.iter().filter(|(_, row)| filled(row).next().is_some()).map(|(_, row)| record(row));
         Ok((records.collect(), rows.last().map_or(self.row, |(number, _)| **number)))
     }
+}
+
+/// Also `1,234.5`, `1.234,5` and `1,5`. Leading zeros or many digits mark an id, which is rightly text.
+fn is_amount(text: &str) -> bool {
+    static AS_PEOPLE_WRITE: LazyLock<Regex> = LazyLock::new(|| {
+        let grouped = r"[1-9]\d{0,2}((,\d{3})+(\.\d+)?|(\.\d{3})+,\d+|([\s'’]\d{3})+[.,]\d+)";
+        Regex::new(&format!(r"^-?({grouped}|(0|[1-9]\d*),\d+)$")).expect("it is a valid pattern")
+    });
+    (text.len() < 11 && text.trim().parse::<Number>().is_ok()) || AS_PEOPLE_WRITE.is_match(text.trim())
+}
+
+fn is_id(text: &str) -> bool {
+    text.trim().bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn filled(row: &Row) -> impl Iterator<Item = (&u32, &Value)> {
