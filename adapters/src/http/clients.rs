@@ -8,6 +8,8 @@ use reqwest::{Client, ClientBuilder, Url};
 use tokio::sync::OnceCell;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Common servers close a quiet connection after 2 to 5 s. A request that crosses with that has an unknown outcome.
+const LONGEST_QUIET: Duration = Duration::from_secs(1);
 
 /// One for each choice of certificates and proxy. Loading the system's certificates is slow, and fails on a
 /// machine that has none, so plain HTTP does without.
@@ -32,6 +34,7 @@ pub fn client_builder(url: &Url) -> ClientBuilder {
     let builder = Client::builder()
         .user_agent(concat!("shadow-engine/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(LONGEST_QUIET)
         .redirect(Policy::none());
     let builder = if needs_roots(url) { builder } else { builder.tls_certs_only([]) };
     if is_loopback(url) { builder.no_proxy() } else { builder }

@@ -154,3 +154,23 @@ fn the_method_decides_what_is_safe_to_repeat() {
     assert_eq!(judge(json!({"json": {}})), (false, true));
     assert_eq!(judge(json!({"method": "{{ verb }}"})), (false, true));
 }
+
+#[tokio::test]
+async fn a_connection_that_its_server_may_be_closing_is_not_used_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let params = json!({"url": format!("http://{}", listener.local_addr().unwrap()), "method": "POST"});
+    // It answers once on each connection, and hangs up when a second request comes.
+    std::thread::spawn(move || {
+        for stream in listener.incoming().take(2) {
+            let mut stream = BufReader::new(stream.unwrap());
+            while stream.read_line(&mut String::new()).unwrap() > 2 {}
+            stream.get_mut().write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+            _ = stream.fill_buf();
+        }
+    });
+    let http = Http::default();
+    let post = || http.call(serde_json::from_value(params.clone()).unwrap(), "key-1", 1000, str::to_owned);
+    assert_eq!(post().await.unwrap()["status"], 204);
+    tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
+    assert_eq!(post().await.unwrap()["status"], 204);
+}
