@@ -13,6 +13,7 @@ mod import;
 #[cfg(target_os = "linux")]
 mod init;
 mod mcp;
+mod memory;
 mod notify;
 mod policy;
 mod portal;
@@ -21,11 +22,6 @@ mod retention;
 mod triggers;
 
 use std::process::ExitCode;
-
-/// It serves SQLite too. What one thread allocates another often frees, which glibc's allocator does slowly.
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     shadow_adapters::guardian::enter_if_called();

@@ -122,6 +122,13 @@ impl Journal {
         self.0.temporary.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
+    /// Frees what the database keeps for speed, for a process that has gone quiet.
+    pub async fn release_memory(&self) {
+        if let Some(database) = self.store().database.sqlite() {
+            database.release_memory().await;
+        }
+    }
+
     /// The home, as an absolute path.
     pub fn folder(&self) -> &Path {
         &self.0.folder

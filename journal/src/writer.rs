@@ -15,7 +15,8 @@ const GROUP_EVENTS_MAX: usize = 8192;
 const COPY_LOG_AFTER_EVENTS: usize = 8192;
 
 enum Request {
-    Commit(Batch, oneshot::Sender<Verdict>),
+    /// The batch goes back with its verdict, since all callers would wait while the writer freed it.
+    Commit(Batch, oneshot::Sender<(Verdict, Batch)>),
     /// Answered once all earlier requests have been.
     Flush(oneshot::Sender<()>),
 }
@@ -43,7 +44,7 @@ impl Writer {
         let _waiting = Arc::clone(&self.waiting);
         let (reply, verdict) = oneshot::channel();
         self.requests.send(Request::Commit(batch, reply)).map_err(|_| Error::Closed)?;
-        verdict.await.map_err(|_| Error::Closed)?
+        verdict.await.map_err(|_| Error::Closed)?.0
     }
 
     pub(crate) async fn flush(&self) {
@@ -70,8 +71,8 @@ async fn serve(store: Arc<Store>, mut queue: mpsc::UnboundedReceiver<Request>) {
         if let Some(turn) = turn {
             let verdicts =
                 store.commit(turn, &group).await.unwrap_or_else(|error| vec![Err(error); group.len()]);
-            for (reply, verdict) in replies.into_iter().zip(verdicts) {
-                reply.send(verdict).ok();
+            for (reply, answer) in replies.into_iter().zip(verdicts.into_iter().zip(group)) {
+                reply.send(answer).ok();
             }
             copier.note(&store, events);
         }

@@ -74,6 +74,7 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Exit {
     crate::audit::start(&app, duties);
     crate::gateway::start(&app);
     crate::mcp::http::start(&app).await?;
+    crate::memory::start(&app);
     crate::notify::start(&app, couriers).await?;
     crate::retention::start(&app);
     crate::triggers::start(&app).await;

@@ -230,6 +230,11 @@ impl Engine {
         self.journal.close().await;
     }
 
+    /// Frees what is kept only for speed, for a server that has gone quiet.
+    pub async fn release_memory(&self) {
+        self.journal.release_memory().await;
+    }
+
     /// Drops every projection and fills it again from the events, whose number it returns.
     pub async fn rebuild(&self) -> Result<u64, Error> {
         Ok(self.journal.rebuild().await?)

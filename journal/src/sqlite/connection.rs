@@ -112,6 +112,12 @@ impl Params {
         params
     }
 
+    pub(super) fn with_room_for(values: usize) -> Self {
+        let mut params = Self::default();
+        params.0.reserve(values, 0);
+        params
+    }
+
     pub(super) fn value(&mut self, value: Value) {
         match value {
             Value::Null => self.add(None::<i64>),

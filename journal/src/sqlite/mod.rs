@@ -86,6 +86,25 @@ impl Database {
         }
     }
 
+    /// Passes over the connections that are in use.
+    pub(crate) async fn release_memory(&self) {
+        let [first, others @ ..] = &self.readers;
+        for slot in others {
+            if let Ok(mut slot) = slot.try_lock()
+                && let Some(connection) = slot.take()
+            {
+                connection.close().await;
+            }
+        }
+        for slot in [first, &*self.writer] {
+            if let Ok(mut slot) = slot.try_lock()
+                && let Some(connection) = slot.as_mut()
+            {
+                connection.execute("PRAGMA shrink_memory", Params::default()).await.ok();
+            }
+        }
+    }
+
     /// Takes the write lock.
     pub(crate) async fn begin(&self) -> Result<Transaction, Failure> {
         let mut transaction = self.begin_with_first_use().await;

@@ -67,11 +67,16 @@ impl Transaction {
         events: &[&HashedEvent],
     ) -> Result<(), Failure> {
         // A chunk at a time, so that a huge append is never held a second time as parameters.
-        let mut position = last_position;
+        let (mut position, mut kinds) = (last_position, BTreeMap::new());
         for chunk in events.chunks(STATEMENT_ROWS_MAX) {
             let insert = statements(INSERT_EVENTS, 12, chunk.to_vec(), |params, event| {
                 position += 1;
-                bind_event(params, position, event);
+                bind_event(
+                    params,
+                    position,
+                    kinds.entry(event.kind).or_insert_with(|| event.kind.into()),
+                    event,
+                );
             });
             self.write(insert).await?;
         }
@@ -117,18 +122,18 @@ fn statements<T>(
         let row = format!("(?{})", ",?".repeat(width - 1));
         let others = format!(",{row}").repeat(room - 1);
         let select = format!("SELECT * FROM (VALUES {row}{others}) WHERE column1 IS NOT NULL");
-        let mut params = Params::default();
+        let mut params = Params::with_room_for(width * room.min(items.len()));
         items.by_ref().take(room).for_each(|item| bind(&mut params, item));
         statements.push((template.replace("{rows}", &select), params));
     }
     statements
 }
 
-fn bind_event(params: &mut Params, position: u64, event: &HashedEvent) {
+fn bind_event(params: &mut Params, position: u64, kind: &Arc<str>, event: &HashedEvent) {
     params.value(position.into());
     params.shared_text(Some(&event.stream));
     params.value(event.version.into());
-    params.value(event.kind.into());
+    params.shared_text(Some(kind));
     params.shared_text(Some(&event.time));
     params.shared_text(Some(&event.actor));
     params.shared_text(Some(&event.data));

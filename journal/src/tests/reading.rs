@@ -7,6 +7,7 @@ on_every_location!(
     a_scan_crosses_pages_and_resumes_from_a_head,
     a_scan_stops_at_its_visitors_error,
     reads_are_paged,
+    releasing_memory_loses_nothing,
     only_content_over_64_kib_goes_to_a_blob,
     a_lost_content_blob_is_named,
     a_subscriber_replays_and_then_follows,
@@ -43,6 +44,16 @@ async fn any_text_comes_back_as_it_went_in(journal: Journal) {
     let read = journal.read("a\0b", 0, 100).await.unwrap();
     assert!(read.into_iter().map(|event| (event.data, event.content)).eq(pairs));
     assert_eq!(journal.head("a").await, Head::EMPTY);
+}
+
+async fn releasing_memory_loses_nothing(journal: Journal) {
+    for count in 1..=3 {
+        journal.push("a", [event("1")]).await.unwrap();
+        let reads = futures_util::future::try_join_all((0..8).map(|_| journal.read("a", 0, 100)));
+        let (reads, ()) = tokio::join!(reads, journal.release_memory());
+        assert!(reads.unwrap().iter().all(|events| events.len() == count));
+        journal.release_memory().await;
+    }
 }
 
 async fn a_scan_crosses_pages_and_resumes_from_a_head(journal: Journal) {
