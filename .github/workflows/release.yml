@@ -22,7 +22,7 @@ jobs:
           - {os: macos-latest, name: macos-arm64}
           - {os: windows-latest, name: windows-x86_64}
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     defaults:
       run:
         shell: bash

@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", type=Path, help="a release build")
     parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--runs", type=int, default=40_000, help="in each round")
+    parser.add_argument("--runs", type=int, default=20_000, help="in each round")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
 
