@@ -249,6 +249,7 @@ impl Journal {
     /// exceptions: `instr(text, part)` finds plain text, and `a CROSS JOIN b ON …` is a join that SQLite makes in that
     /// order. The databases differ in the order of ties and of nulls, and in whether `LIKE` minds case.
     pub async fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>, Error> {
+        tracing::trace!(sql, "querying the journal");
         self.store().database.select(sql, params).await
     }
 

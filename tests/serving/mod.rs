@@ -1,6 +1,7 @@
 //! Journeys through `engine serve`.
 
 pub(crate) mod api;
+mod chores;
 pub(crate) mod harness;
 mod import;
 mod remote;

@@ -18,12 +18,21 @@ impl Desk {
         if let Some(schema) = &self.schema {
             return schema.sql(statements).unwrap();
         }
+        self.sqlite_column(statements, 0)
+    }
+
+    /// How SQLite would answer the query, a line for each table that it reads.
+    pub(crate) fn plan_of(&self, query: &str) -> Vec<String> {
+        self.sqlite_column(&format!("EXPLAIN QUERY PLAN {query}"), 3)
+    }
+
+    fn sqlite_column(&self, statements: &str, column: usize) -> Vec<String> {
         let options = SqliteConnectOptions::new().filename(self.home().join("journal.db"));
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let mut database = SqliteConnection::connect_with(&options).await.unwrap();
             let rows = sqlx::raw_sql(AssertSqlSafe(statements)).fetch_all(&mut database).await.unwrap();
             database.close().await.unwrap();
-            rows.iter().map(|row| row.get(0)).collect()
+            rows.iter().map(|row| row.get(column)).collect()
         })
     }
 

@@ -29,13 +29,16 @@ impl Engine {
 
     /// Of those, the ones that have something to do, a timer that is due or a `once` key that has come free.
     pub(crate) async fn due_runs(&self, now: Time) -> Result<Ready, Error> {
+        // Asked to sort these or to drop repeats, SQLite reads every run in the order of their ids.
         let sql = "SELECT id, owner, heir FROM runs WHERE status = 'running' \
-                   UNION SELECT id, owner, heir FROM runs WHERE status IN ('awaiting_human', 'waiting') AND wake_at <= ? \
-                   UNION SELECT id, owner, heir FROM runs WHERE blocked_on > '' AND status || '' IN ('awaiting_human', 'waiting') \
+                   UNION ALL SELECT id, owner, heir FROM runs WHERE status IN ('awaiting_human', 'waiting') AND wake_at <= ? \
+                   UNION ALL SELECT id, owner, heir FROM runs WHERE blocked_on > '' AND status || '' IN ('awaiting_human', 'waiting') \
                    AND ((SELECT 1 FROM once_keys k WHERE k.id = blocked_on) = 1 \
-                   OR (SELECT 1 FROM holds WHERE name = 'once:' || blocked_on LIMIT 1) IS NULL) \
-                   ORDER BY id";
-        self.by_attendance(self.journal.query(sql, &[time::text(now).into()]).await?).await
+                   OR (SELECT 1 FROM holds WHERE name = 'once:' || blocked_on LIMIT 1) IS NULL)";
+        let mut rows = self.journal.query(sql, &[time::text(now).into()]).await?;
+        rows.sort_unstable_by(|one, other| one.text(0).cmp(&other.text(0)));
+        rows.dedup_by(|one, other| one.text(0) == other.text(0));
+        self.by_attendance(rows).await
     }
 
     /// When the first parked run is due after `now`.
