@@ -8,7 +8,7 @@ use super::harness::Server;
 use crate::support::{Desk, wait_until};
 
 /// These hold what is configured or waiting in a queue, and no history.
-const SMALL_TABLES: [&str; 4] = ["queued_runs", "ranked", "receivers", "schedules"];
+const SMALL_TABLES: [&str; 5] = ["accounts", "queued_runs", "ranked", "receivers", "schedules"];
 const OF_THE_SWEEP: &str = "blocked_on > ''";
 
 fn queries(server: &Server) -> Vec<String> {
