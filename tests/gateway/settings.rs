@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use super::*;
+use crate::serving::harness::logged;
 use crate::support::Running;
 
 #[test]
@@ -69,10 +70,7 @@ fn with_no_listen_the_server_also_listens_where_the_bridge_did() {
         server.wait_until_it_says("listening");
         server.signal(rustix::process::Signal::TERM);
         let log = server.finish().exits(0).stderr;
-        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        lines
-            .filter_map(|line| line["url"].as_str().map(|url| url.replace("http://", "")))
-            .collect::<Vec<_>>()
+        logged(&log, "url").iter().map(|url| url.replace("http://", "")).collect::<Vec<_>>()
     };
     let tokens = ("AGENTRPA_TOKENS", "acme:acme-token");
     assert_eq!(urls(&[]), ["127.0.0.1:8800"]);

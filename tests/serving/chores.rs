@@ -2,20 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::harness::Server;
+use super::harness::{Server, logged};
 use crate::support::{Desk, wait_until};
 
 /// These hold what is configured or waiting in a queue, and no history.
 const SMALL_TABLES: [&str; 5] = ["accounts", "queued_runs", "ranked", "receivers", "schedules"];
 const OF_THE_SWEEP: &str = "blocked_on > ''";
-
-fn queries(server: &Server) -> Vec<String> {
-    let log = server.process.stderr_so_far();
-    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    lines.filter_map(|line| line["sql"].as_str().map(String::from)).collect()
-}
 
 fn reads_a_growing_table_whole(step_of_plan: &str) -> bool {
     let table = step_of_plan.strip_prefix("SCAN ").and_then(|rest| rest.split(' ').next());
@@ -35,11 +29,12 @@ fn neither_a_run_nor_a_chore_reads_a_whole_table() {
     let server = Server::start(command);
 
     server.client(&token).post("runs", json!({"recipe": "recipe"})).is(201);
-    let sweeps = || queries(&server).iter().filter(|query| query.contains(OF_THE_SWEEP)).count();
+    let queries = || logged(&server.process.stderr_so_far(), "sql");
+    let sweeps = || queries().iter().filter(|query| query.contains(OF_THE_SWEEP)).count();
     let before = sweeps();
     wait_until("the chores have come round again", || sweeps() >= before + 3);
 
-    let queries = BTreeSet::from_iter(queries(&server));
+    let queries = BTreeSet::from_iter(queries());
     assert!(queries.len() >= 10, "{queries:#?}");
     for query in queries.iter().filter(|query| !query.ends_with("LIMIT 1")) {
         let plan = desk.plan_of(query);

@@ -40,9 +40,7 @@ impl Server {
         let (mut process, mut url) = (Running::start(command), None);
         wait_until("the server listens", || {
             assert!(!process.has_ended(), "{}", process.stderr_so_far());
-            let log = process.stderr_so_far();
-            let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-            url = lines.find_map(|line| line["url"].as_str().map(String::from));
+            url = logged(&process.stderr_so_far(), "url").into_iter().next();
             url.is_some()
         });
         Self { process, url: url.unwrap() }
@@ -59,6 +57,12 @@ impl Server {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
         Client { http: http.build().unwrap(), url: self.url.clone(), token: token.into() }
     }
+}
+
+/// The text of this field in each line of a server's log that has it.
+pub(crate) fn logged(log: &str, field: &str) -> Vec<String> {
+    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    lines.filter_map(|line| line[field].as_str().map(String::from)).collect()
 }
 
 #[derive(Clone)]

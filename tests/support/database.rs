@@ -21,7 +21,7 @@ impl Desk {
         self.sqlite_column(statements, 0)
     }
 
-    /// How SQLite would answer the query, a line for each table that it reads.
+    /// How SQLite would answer the query, a line for each step of its plan.
     pub(crate) fn plan_of(&self, query: &str) -> Vec<String> {
         self.sqlite_column(&format!("EXPLAIN QUERY PLAN {query}"), 3)
     }
